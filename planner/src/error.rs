@@ -1,0 +1,72 @@
+//! What can be wrong with an equation, and with the shapes given for it.
+
+use std::fmt;
+use std::ops::Range;
+
+use thiserror::Error;
+use unicode_width::UnicodeWidthStr;
+
+use crate::MAX_AXES;
+
+/// An equation that is not valid. It prints the cause, the text with a caret, and how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+pub struct EquationError {
+    cause: String,
+    excerpt: Option<String>,
+    help: String,
+}
+
+impl EquationError {
+    pub(crate) fn new(cause: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { cause: cause.into(), excerpt: None, help: help.into() }
+    }
+
+    /// Points at the bytes `span` of `text`. Of a long text only the neighbourhood is shown.
+    pub(crate) fn at(self, text: &str, span: Range<usize>) -> Self {
+        const CONTEXT_BYTES: usize = 60;
+        let start = text.floor_char_boundary(span.start.saturating_sub(CONTEXT_BYTES));
+        let end = text.ceil_char_boundary(span.start + CONTEXT_BYTES);
+        let printable = |part: &str| part.replace(char::is_control, " ");
+        let dots = |cut: bool| if cut { "…" } else { "" };
+        let before = format!("{}{}", dots(start > 0), printable(&text[start..span.start]));
+        let rest = format!("{}{}", printable(&text[span.start..end]), dots(end < text.len()));
+        let carets = "^".repeat(printable(&text[span.start..span.end.min(end)]).width().max(1));
+        Self { excerpt: Some(format!("  {before}{rest}\n  {}{carets}", " ".repeat(before.width()))), ..self }
+    }
+}
+
+impl fmt::Display for EquationError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.cause)?;
+        if let Some(excerpt) = &self.excerpt {
+            writeln!(f, "{excerpt}")?;
+        }
+        write!(f, "help: {}", self.help)
+    }
+}
+
+/// Shapes that do not fit an equation. Operands are numbered from 0.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum ShapeError {
+    #[error("the number of operands is {found}, but the equation has terms for {expected}")]
+    OperandCount { expected: usize, found: usize },
+    #[error("operand {operand} has rank {rank}, but its term `{term}` names {labels} of its axes")]
+    Rank { operand: usize, term: String, labels: usize, rank: usize },
+    #[error("operand {operand} has {rank} axes, and the limit is {MAX_AXES}")]
+    OperandAxes { operand: usize, rank: usize },
+    #[error("the result would have {rank} axes, and the limit is {MAX_AXES}")]
+    ResultAxes { rank: usize },
+    #[error("label `{label}` has extents {} and {} within operand {operand}", extents[0], extents[1])]
+    Diagonal { label: String, operand: usize, extents: [usize; 2] },
+    #[error(
+        "label `{label}` has extent {} in operand {}, but {} in operand {}",
+        extents[0], operands[0], extents[1], operands[1]
+    )]
+    Extent { label: String, operands: [usize; 2], extents: [usize; 2] },
+    #[error("label `{label}` is declared with extent {declared}, but has {found} in operand {operand}")]
+    Declared { label: String, declared: usize, operand: usize, found: usize },
+    #[error("`...` covers {axes} of operand {operand}'s axes, but the output has no `...` to keep them")]
+    DroppedEllipsis { operand: usize, axes: usize },
+}
