@@ -1,0 +1,176 @@
+//! Everything that runs for one block, worked out beforehand: its moves and its passes of tiles.
+
+use crate::geometry::{Role, even_split};
+use crate::packing::{Move, Packing, Part, seen};
+use crate::step::{A, B, OUT};
+use crate::table::{Loop, add, merge, table};
+use crate::tile::{Depth, Offsets, Pass};
+use crate::transfer::Transfer;
+use crate::{Form, Update};
+
+pub(crate) struct Block {
+    /// For `a` and `b`.
+    pub(crate) pack: [Transfers; 2],
+    pub(crate) unpack: Transfers,
+    pub(crate) merge: Transfers,
+    copy: Transfers,
+    passes: Vec<Pass>,
+}
+
+/// One move of every part of a block.
+#[derive(Default)]
+pub(crate) struct Transfers(Vec<Transfer>);
+
+impl Transfers {
+    /// # Safety
+    /// As for [`Transfer::run`].
+    #[inline]
+    pub(crate) unsafe fn run(&self, from: *const u8, to: *mut u8, update: &Update) {
+        // SAFETY: passed on to the caller.
+        self.0.iter().for_each(|transfer| unsafe { transfer.run(from, to, update) });
+    }
+}
+
+impl Block {
+    /// The block that takes so much of each axis.
+    pub(crate) fn new(packing: &Packing<'_>, extents: &[usize]) -> Self {
+        let blocking = packing.blocking;
+        let parts = packing.parts(extents);
+        let transfers = |needed: bool, it: Move| {
+            let routes = parts.iter().filter(|_| needed).map(|part| part.route(it, blocking));
+            Transfers(routes.map(|(route, start)| Transfer::new(route, start, &blocking.geometry.routines)).collect())
+        };
+        let copies = blocking.geometry.form == Form::Copy;
+        Self {
+            pack: [A, B].map(|operand| transfers(blocking.packed[operand], Move::pack(operand))),
+            unpack: transfers(blocking.packed[OUT], Move::UNPACK),
+            merge: transfers(blocking.packed[OUT] && blocking.count(Role::Depth) > 1, Move::MERGE),
+            copy: transfers(copies, Move::COPY),
+            passes: if copies { Vec::new() } else { passes(packing, &parts) },
+        }
+    }
+
+    /// # Safety
+    /// The pointers are the block's first elements as a tile sees them, and `update` is valid.
+    #[inline]
+    pub(crate) unsafe fn compute(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
+        // SAFETY: passed on to the caller; an entry exists only for an instruction set that the processor has.
+        unsafe {
+            self.copy.run(b, out, update);
+            self.passes.iter().for_each(|pass| (pass.entry)(pass, a, b, out, update));
+        }
+    }
+}
+
+/// Offsets that go through the same tile: so many at a time, with so many lanes in the last.
+struct Group {
+    at_once: usize,
+    lanes: usize,
+    offsets: Vec<Offsets>,
+}
+
+/// One pass for each combination of a group of batches, of rows and of columns.
+fn passes(packing: &Packing<'_>, parts: &[Part]) -> Vec<Pass> {
+    /// A tile this deep runs for longer than a fetch from memory takes.
+    const PREFETCH_DEPTH: usize = 8;
+    let blocking = packing.blocking;
+    let geometry = &blocking.geometry;
+    let (width, size) = (geometry.routines.lanes, geometry.routines.size);
+    let groups = |role: Role, most: usize| {
+        if role == geometry.lane_role() { vector_groups(parts, role, most, width) } else { even_groups(&parts[0], role, most, width) }
+    };
+    let (batches, rows) = (groups(Role::Batch, 1), groups(Role::Row, geometry.tile[0]));
+    let columns = groups(Role::Column, geometry.tile[1]);
+    let fold = geometry.form == Form::Dot;
+    let depth = if fold { depth_along_lanes(&parts[0], width) } else { depth_across_lanes(&parts[0]) };
+    let far_output = !blocking.packed[OUT] && geometry.bytes(OUT) > blocking.blocks.middle_bytes as f64;
+
+    let mut passes = Vec::new();
+    for batches in &batches {
+        for rows in &rows {
+            for columns in &columns {
+                let (mut depth, mut lanes) = (depth.clone(), batches.lanes.min(columns.lanes));
+                if fold {
+                    lanes = parts[0].lane_length() % width;
+                } else if lanes < width {
+                    (depth.whole, depth.partial) = (0, depth.whole);
+                }
+                passes.push(Pass {
+                    entry: (geometry.routines.tile)(geometry.read(), rows.at_once, columns.at_once),
+                    batches: batches.offsets.clone(),
+                    rows: rows.offsets.clone(),
+                    columns: columns.offsets.clone(),
+                    depth,
+                    partial_bytes: lanes * size,
+                    fold,
+                    ones: geometry.unary,
+                    prefetch: far_output && blocking.size(Role::Depth) >= PREFETCH_DEPTH,
+                });
+            }
+        }
+    }
+    passes
+}
+
+/// A role that is not under the lanes, in tiles of nearly equal size.
+fn even_groups(part: &Part, role: Role, most: usize, lanes: usize) -> Vec<Group> {
+    let mut rest = table([0; 3], part.seen(role));
+    let sizes = even_split(rest.len(), most).into_iter().filter(|&(_, tiles)| tiles > 0);
+    sizes.map(|(at_once, tiles)| Group { at_once, lanes, offsets: rest.drain(..at_once * tiles).collect() }).collect()
+}
+
+/// The role that is under the lanes, as vectors. A tile ends when it is full, or at a partial vector.
+fn vector_groups(parts: &[Part], role: Role, most: usize, width: usize) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut close = |tile: &mut Vec<Offsets>, lanes: usize| {
+        match groups.iter_mut().find(|group| (group.at_once, group.lanes) == (tile.len(), lanes)) {
+            Some(group) => group.offsets.append(tile),
+            None => groups.push(Group { at_once: tile.len(), lanes, offsets: std::mem::take(tile) }),
+        }
+    };
+    let mut tile = Vec::new();
+    // The loop over panels is the first of its role, and the only one in which the parts differ.
+    let panel_loops = usize::from(!parts[0].lanes.is_empty());
+    for outer in table([0; 3], parts[0].seen(role).skip(panel_loops)) {
+        for part in parts {
+            let (length, lane) = (part.lane_length(), first_lane(part));
+            for panel in table(add(outer, seen(part.start)), part.seen(role).take(panel_loops)) {
+                for first in (0..length).step_by(width) {
+                    tile.push(add(panel, lane.at(first)));
+                    if tile.len() == most || first + width > length {
+                        close(&mut tile, width.min(length - first));
+                    }
+                }
+            }
+        }
+    }
+    if !tile.is_empty() {
+        close(&mut tile, width);
+    }
+    groups
+}
+
+/// The loop from one lane to the next.
+fn first_lane(part: &Part) -> Loop<3> {
+    Loop { extent: part.lane_length(), strides: part.lanes.first().map_or([0; 3], |it| seen(it.strides)) }
+}
+
+fn depth_along_lanes(part: &Part, width: usize) -> Depth {
+    let lane = first_lane(part);
+    Depth {
+        runs: table([0; 3], part.seen(Role::Depth)),
+        step: lane.at(width),
+        whole: lane.extent / width,
+        partial: usize::from(!lane.extent.is_multiple_of(width)),
+    }
+}
+
+fn depth_across_lanes(part: &Part) -> Depth {
+    /// A run of this many steps hides the cost of starting it.
+    const LONG: usize = 16;
+    let mut loops: Vec<_> = part.seen(Role::Depth).collect();
+    merge(&mut loops);
+    let inner = (0..loops.len()).min_by_key(|&index| LONG.saturating_sub(loops[index].extent));
+    let inner = inner.map_or(Loop { extent: 1, strides: [0; 3] }, |index| loops.remove(index));
+    Depth { runs: table([0; 3], loops), step: inner.strides, whole: inner.extent, partial: 0 }
+}

@@ -1,0 +1,243 @@
+//! Cutting a step into blocks that fit the caches, and into units that keep the threads busy.
+//!
+//! A block is a box: a range of each axis. Its part of `b` stays in cache while its rows of `a` stream past.
+
+use crate::geometry::{Dim, Geometry, Role};
+use crate::isa::Routines;
+use crate::simd::LINE;
+use crate::step::{A, B, OUT};
+use crate::{Blocks, Form, Step, Strategy};
+
+/// The most entries of a block's table of rows, columns or batches.
+const TABLE: usize = 2048;
+
+pub(crate) struct Blocking {
+    pub(crate) geometry: Geometry,
+    /// As the strategy asks, and the output too where a sum is long or shared between threads.
+    pub(crate) packed: [bool; 3],
+    /// Into how many parts the depth is cut, each summed by one thread.
+    pub(crate) parts: usize,
+    /// How many blocks of columns one unit of work takes, for each packing of `a`.
+    pub(crate) span: usize,
+    pub(crate) blocks: Blocks,
+}
+
+impl Blocking {
+    pub(crate) fn new(step: &Step, strategy: &Strategy, routines: Routines) -> Self {
+        let geometry = Geometry::new(step, strategy, routines);
+        let blocks = Blocks { fan_in: strategy.blocks.fan_in.max(2), ..strategy.blocks };
+        let mut blocking = Self { geometry, packed: strategy.packed, parts: 1, span: 1, blocks };
+        if strategy.form == Form::Copy {
+            blocking.grow(|_| true, blocking.room(OUT, blocks.middle_bytes / 2));
+        } else {
+            blocking.cover_runs();
+            blocking.size_depth();
+            blocking.size_kept_axes();
+        }
+        blocking.geometry.dims.iter_mut().for_each(|dim| cut(dim, dim.blocks()));
+        blocking.share(strategy.threads.max(1));
+        blocking.packed[OUT] |= blocking.parts > 1 || blocking.count(Role::Depth) > blocks.fan_in;
+        blocking.span = blocking.widest_span(strategy.threads.max(1));
+        blocking
+    }
+
+    /// The product of a role's block sizes.
+    pub(crate) fn size(&self, role: Role) -> usize {
+        self.dims(role).map(|dim| dim.block).product()
+    }
+
+    /// Into how many blocks a role's axes are cut.
+    pub(crate) fn count(&self, role: Role) -> usize {
+        self.dims(role).map(Dim::blocks).product()
+    }
+
+    /// Into how many blocks the output is cut.
+    pub(crate) fn output_blocks(&self) -> usize {
+        self.count(Role::Column) * self.count(Role::Row) * self.count(Role::Batch)
+    }
+
+    /// The bytes of a tensor's part of a block.
+    pub(crate) fn bytes(&self, tensor: usize) -> usize {
+        let blocks = self.geometry.dims.iter().filter(|dim| dim.held[tensor]).map(|dim| dim.block);
+        blocks.fold(self.geometry.routines.size, usize::saturating_mul)
+    }
+
+    fn dims(&self, role: Role) -> impl Iterator<Item = &Dim> {
+        self.geometry.dims.iter().filter(move |dim| dim.role == role)
+    }
+
+    /// By what factor a tensor's part of a block can grow within `bytes`.
+    fn room(&self, tensor: usize, bytes: usize) -> f64 {
+        bytes as f64 / self.bytes(tensor) as f64
+    }
+
+    /// By what factor a role can grow before its table is too long.
+    fn table_room(&self, role: Role) -> f64 {
+        let geometry = &self.geometry;
+        let per_entry = if role == geometry.lane_role() { self.lane_length().min(geometry.routines.lanes) } else { 1 };
+        (TABLE * per_entry) as f64 / self.size(role) as f64
+    }
+
+    /// The elements along a block's lane axes.
+    pub(crate) fn lane_length(&self) -> usize {
+        self.geometry.dims[..self.geometry.lane_dims].iter().map(|dim| dim.block).product()
+    }
+
+    /// Enlarges the block by up to `factor`, each time along the axis that covers the fewest bytes of some tensor.
+    fn grow(&mut self, among: impl Fn(&Dim) -> bool, mut factor: f64) {
+        let mut done = 0_u128;
+        while factor > 1.0 {
+            let open = |(index, dim): &(usize, &mut Dim)| among(dim) && dim.block < dim.extent && done >> index & 1 == 0;
+            let dims = self.geometry.dims.iter_mut().enumerate().take(128).filter(open);
+            let Some((index, dim)) = dims.min_by_key(|(_, dim)| reach(dim)) else { return };
+            let wanted = dim.block as f64 * factor.min(2.0);
+            // A little over the budget is better than a sliver of a block.
+            let block = if dim.extent as f64 <= 1.25 * wanted { dim.extent } else { wanted as usize };
+            let block = if block > dim.grain && block < dim.extent { block - block % dim.grain } else { block };
+            if block <= dim.block {
+                done |= 1 << index;
+                continue;
+            }
+            factor *= dim.block as f64 / block as f64;
+            dim.block = block;
+        }
+    }
+
+    /// Takes enough of each large tensor's fastest axes to use whole cache lines.
+    fn cover_runs(&mut self) {
+        for tensor in [A, B, OUT] {
+            if self.geometry.bytes(tensor) <= self.blocks.middle_bytes as f64 {
+                continue;
+            }
+            for dim in self.geometry.dims.iter_mut().filter(|dim| dim.strides[tensor] != 0) {
+                // Every element of a batch multiplies the size of the block, and brings no reuse.
+                let run = if dim.role == Role::Batch { LINE.min(self.blocks.run_bytes) } else { self.blocks.run_bytes };
+                let wanted = run.div_ceil(dim.strides[tensor].unsigned_abs());
+                if wanted > dim.block {
+                    dim.block = wanted.next_multiple_of(if wanted < dim.grain { 1 } else { dim.grain }).min(dim.extent);
+                }
+            }
+        }
+    }
+
+    fn size_depth(&mut self) {
+        let geometry = &self.geometry;
+        let Routines { size, lanes, .. } = geometry.routines;
+        let (rows, columns) = (geometry.total(Role::Row), geometry.total(Role::Column));
+        let mut depth = self.blocks.depth;
+        match geometry.form {
+            Form::Dot => depth *= self.lane_length().min(lanes),
+            Form::Batch => depth = depth.min(self.blocks.near_bytes / (geometry.tile[0] * lanes * size)),
+            // A large `b` that is read in place streams best a few long rows at a time.
+            _ if !self.packed[B] && geometry.bytes(B) > self.blocks.middle_bytes as f64 => {
+                depth = depth.min((self.blocks.near_bytes / (columns * size)).max(8).max(rows.saturating_mul(4)));
+            }
+            _ => {}
+        }
+        self.grow(|dim| dim.role == Role::Depth, depth as f64 / self.size(Role::Depth) as f64);
+        self.packed[OUT] |= self.count(Role::Depth) > self.blocks.fan_in;
+    }
+
+    fn size_kept_axes(&mut self) {
+        let Blocks { near_bytes, middle_bytes, far_bytes, .. } = self.blocks;
+        let (rows, tile_rows) = (self.geometry.total(Role::Row), self.geometry.tile[0]);
+        let batch = self.size(Role::Batch) / if self.geometry.form == Form::Batch { self.lane_length() } else { 1 };
+        let packs = self.packed.contains(&true);
+
+        // With one row of tiles nothing of `b` is used twice, and it is only held if it is packed.
+        let held = if rows <= tile_rows && packs { near_bytes } else { middle_bytes.saturating_mul(batch).min(far_bytes) };
+        let mut room = self.room(B, held).min(self.table_room(Role::Column));
+        if self.geometry.form == Form::Elementwise {
+            room = room.min(self.room(A, held)).min(self.room(OUT, held));
+        } else if self.packed[OUT] {
+            let least_rows = rows.min(8 * tile_rows).div_ceil(self.size(Role::Row));
+            room = room.min(self.room(OUT, middle_bytes.saturating_mul(batch).min(far_bytes) / least_rows));
+        }
+        self.grow(|dim| dim.role == Role::Column, room);
+
+        // Rows share the cost of bringing in a block of `b`, unless it is the only one.
+        let b_changes = self.count(Role::Column) * self.count(Role::Depth) > 1;
+        let mut room = self.table_room(Role::Row);
+        if !b_changes || self.packed[A] {
+            room = room.min(self.room(A, if b_changes { far_bytes } else { middle_bytes / 2 }));
+        }
+        if self.packed[OUT] {
+            let deep = self.count(Role::Depth) > 1;
+            room = room.min(self.room(OUT, if deep { far_bytes } else { middle_bytes.saturating_mul(batch).min(far_bytes) }));
+        } else if !b_changes {
+            room = room.min(self.room(OUT, middle_bytes));
+        }
+        self.grow(|dim| dim.role == Role::Row, room);
+
+        let bytes = [A, B, OUT].map(|tensor| self.bytes(tensor) as f64).iter().sum::<f64>();
+        let room = if packs { near_bytes } else { middle_bytes / 2 } as f64 / bytes;
+        self.grow(|dim| dim.role == Role::Batch, room.min(self.table_room(Role::Batch)));
+    }
+
+    /// Cuts further, along the role that shares least, until the units divide evenly among the threads.
+    fn share(&mut self, threads: usize) {
+        /// From this size, halving a role repeats too little of the other operand's traffic to matter.
+        const AMPLE: usize = 256;
+        let mut done = [threads == 1; 4];
+        loop {
+            let units = self.output_blocks() * self.parts;
+            let even = 10 * units >= 9 * units.next_multiple_of(threads);
+            let merit = |role| match role {
+                Role::Batch => usize::MAX,
+                // Each part writes its own copy of the output, and one thread adds them up.
+                Role::Depth if self.geometry.bytes(OUT) > self.blocks.middle_bytes as f64 => 0,
+                Role::Depth => self.geometry.total(role) / self.parts / 4,
+                _ => self.size(role),
+            };
+            let roles = [Role::Depth, Role::Column, Role::Row, Role::Batch].into_iter();
+            let Some(role) = roles.filter(|&role| !done[role as usize] && merit(role) > 1).max_by_key(|&role| merit(role))
+            else {
+                return;
+            };
+            if even && (units >= 4 * threads || merit(role) < AMPLE) {
+                return;
+            }
+            done[role as usize] = if role == Role::Depth {
+                let possible = self.count(role) > self.parts || self.cut_again(role);
+                self.parts += usize::from(possible);
+                !possible
+            } else {
+                !self.cut_again(role)
+            };
+        }
+    }
+
+    /// Makes more blocks along a role's slowest axis that has room.
+    fn cut_again(&mut self, role: Role) -> bool {
+        let dims = self.geometry.dims.iter_mut().filter(|dim| dim.role == role && dim.block > dim.grain);
+        let Some(dim) = dims.max_by_key(|dim| reach(dim)) else { return false };
+        let (before, mut count) = (dim.blocks(), dim.blocks());
+        while dim.blocks() == before && dim.block > dim.grain {
+            count += 1;
+            cut(dim, count);
+        }
+        dim.blocks() > before
+    }
+
+    /// The most column blocks in a unit that still leave the threads evenly loaded.
+    fn widest_span(&self, threads: usize) -> usize {
+        if !self.packed[A] || self.packed[OUT] || self.count(Role::Depth) == 1 || self.geometry.form == Form::Elementwise {
+            return 1;
+        }
+        let (columns, all) = (self.count(Role::Column), self.output_blocks());
+        let longest = |span: usize| (all / columns * columns.div_ceil(span)).div_ceil(threads) * span;
+        (1..=columns.min(64)).rev().find(|&span| 16 * longest(span) <= 17 * all.div_ceil(threads)).unwrap_or(1)
+    }
+}
+
+/// The fewest bytes that an axis's block spans in any tensor.
+fn reach(dim: &Dim) -> usize {
+    let strides = dim.strides.iter().filter(|&&stride| stride != 0).map(|stride| stride.unsigned_abs());
+    strides.min().unwrap_or(0).saturating_mul(dim.block)
+}
+
+/// Cuts an axis into about `count` equal blocks.
+fn cut(dim: &mut Dim, count: usize) {
+    let block = dim.extent.div_ceil(count);
+    dim.block = block.next_multiple_of(if dim.block < dim.grain { 1 } else { dim.grain }).min(dim.extent);
+}

@@ -1,0 +1,211 @@
+//! How a strategy sees a step: each axis's role, the axes under the lanes, and the shape of the tile.
+
+use crate::isa::Routines;
+use crate::step::{A, B, OUT};
+use crate::tile::{self, MAX_COLUMNS, MAX_ROWS, Read};
+use crate::{Form, Step, Strategy};
+
+/// An axis's part in a batched matrix product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Depth,
+    Column,
+    Row,
+    Batch,
+}
+
+/// An axis of a step, and how it is cut.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dim {
+    pub(crate) role: Role,
+    pub(crate) extent: usize,
+    /// In bytes, after any swap.
+    pub(crate) strides: [isize; 3],
+    /// Which tensors' blocks have the axis. One whose lanes run along it has it even with a stride of 0.
+    pub(crate) held: [bool; 3],
+    /// How much of it a block takes.
+    pub(crate) block: usize,
+    /// What `block` should be a multiple of.
+    pub(crate) grain: usize,
+}
+
+impl Dim {
+    pub(crate) fn blocks(&self) -> usize {
+        self.extent.div_ceil(self.block)
+    }
+}
+
+pub(crate) struct Geometry {
+    pub(crate) form: Form,
+    pub(crate) unary: bool,
+    pub(crate) routines: Routines,
+    /// The lane axes, and then the others by role. Within a role the fastest comes first.
+    pub(crate) dims: Vec<Dim>,
+    /// How many axes the lanes run along. With none, a register holds one element.
+    pub(crate) lane_dims: usize,
+    /// The most rows and columns of a tile.
+    pub(crate) tile: [usize; 2],
+}
+
+impl Geometry {
+    pub(crate) fn new(step: &Step, strategy: &Strategy, routines: Routines) -> Self {
+        let form = strategy.form;
+        let dim = |it: &crate::table::Loop<3>| {
+            let mut strides = it.strides;
+            if strategy.swapped {
+                strides.swap(A, B);
+            }
+            let held = strides.map(|stride| stride != 0);
+            let role = match held {
+                [_, _, false] => Role::Depth,
+                _ if form == Form::Elementwise => Role::Column,
+                [false, _, _] => Role::Column,
+                [true, false, _] => Role::Row,
+                [true, true, _] => Role::Batch,
+            };
+            Dim { role, extent: it.extent, strides, held, block: 1, grain: 1 }
+        };
+        let dims = step.loops.iter().map(dim).collect();
+        let mut geometry = Self { form, unary: step.unary, routines, dims, lane_dims: 0, tile: [1, 1] };
+        geometry.sort(strategy.packed);
+        if form != Form::Copy {
+            geometry.find_lanes(strategy.packed);
+            geometry.tile = geometry.best_tile();
+            geometry.set_grains();
+        }
+        geometry
+    }
+
+    pub(crate) fn lane_role(&self) -> Role {
+        match self.form {
+            Form::Dot => Role::Depth,
+            Form::Batch => Role::Batch,
+            Form::Outer | Form::Elementwise | Form::Copy => Role::Column,
+        }
+    }
+
+    pub(crate) fn read(&self) -> Read {
+        match self.form {
+            Form::Dot | Form::Batch => Read::Vector,
+            Form::Elementwise => Read::Paired,
+            Form::Outer | Form::Copy => Read::Element,
+        }
+    }
+
+    /// Which tensors a tile reads or writes a vector at a time.
+    pub(crate) fn vectors(&self) -> [bool; 3] {
+        [self.read() != Read::Element && !self.unary, true, self.form != Form::Dot]
+    }
+
+    /// The product of a role's extents.
+    pub(crate) fn total(&self, role: Role) -> usize {
+        self.dims.iter().filter(|dim| dim.role == role).map(|dim| dim.extent).product()
+    }
+
+    /// The distinct bytes of a whole tensor.
+    pub(crate) fn bytes(&self, tensor: usize) -> f64 {
+        let extents = self.dims.iter().filter(|dim| dim.strides[tensor] != 0).map(|dim| dim.extent as f64);
+        extents.product::<f64>() * self.routines.size as f64
+    }
+
+    /// Orders each role's axes as they lie in the largest tensor that a tile reaches in place.
+    fn sort(&mut self, packed: [bool; 3]) {
+        let mut tensors = [OUT, B, A];
+        if self.form != Form::Copy {
+            tensors.sort_by(|&x, &y| packed[x].cmp(&packed[y]).then(self.bytes(y).total_cmp(&self.bytes(x))));
+        }
+        self.dims.sort_by_key(|dim| (dim.role, tensors.map(|tensor| dim.strides[tensor].unsigned_abs().wrapping_sub(1))));
+    }
+
+    /// Chains axes that are contiguous in every unpacked tensor, until the lanes are well filled.
+    fn find_lanes(&mut self, packed: [bool; 3]) {
+        let (role, vectors, width) = (self.lane_role(), self.vectors(), self.routines.lanes);
+        let enough = match self.form {
+            Form::Dot => 32 * width,
+            Form::Batch => width,
+            _ => 2 * width,
+        };
+        let mut length = 1;
+        while length < enough || 8 * length.next_multiple_of(width) > 9 * length {
+            let stride = (length * self.routines.size) as isize;
+            let continues = |dim: &Dim| {
+                dim.role == role && [A, B, OUT].iter().all(|&it| !vectors[it] || packed[it] || dim.strides[it] == stride)
+            };
+            let Some(next) = self.dims[self.lane_dims..].iter().position(continues) else { break };
+            self.dims[self.lane_dims..=self.lane_dims + next].rotate_right(1);
+            let dim = &mut self.dims[self.lane_dims];
+            (dim.held, dim.block, dim.grain) = (vectors, dim.extent, dim.extent);
+            length *= dim.extent;
+            self.lane_dims += 1;
+        }
+    }
+
+    /// The elements along all lane axes but the last, which a block always takes whole.
+    pub(crate) fn inner_lanes(&self) -> usize {
+        self.dims[..self.lane_dims.saturating_sub(1)].iter().map(|dim| dim.extent).product()
+    }
+
+    /// The shape that takes the fewest cycles over all rows and columns.
+    fn best_tile(&self) -> [usize; 2] {
+        let lanes: usize = self.dims[..self.lane_dims].iter().map(|dim| dim.extent).product();
+        let (rows, mut columns) = (self.total(Role::Row), self.total(Role::Column));
+        if self.lane_role() == Role::Column {
+            // A partial vector ends a tile.
+            let whole = lanes.is_multiple_of(self.routines.lanes);
+            columns = if whole { columns } else { lanes }.div_ceil(self.routines.lanes);
+        }
+        let Routines { complex, registers, .. } = self.routines;
+        let shapes = (1..=MAX_COLUMNS.min(columns)).rev().filter_map(|width| {
+            let fits = |&height: &usize| self.read().fits(height, width, complex, registers);
+            let tile = [(1..=MAX_ROWS.min(rows)).rev().find(fits)?, width];
+            Some((self.step_cycles(rows, columns, tile), tile))
+        });
+        shapes.min_by(|x, y| x.0.total_cmp(&y.0)).map_or([1, 1], |(_, tile)| tile)
+    }
+
+    /// The cycles for one step of the depth over so many rows and columns, cut into tiles. A core is taken to issue two
+    /// multiplications and two loads in a cycle.
+    pub(crate) fn step_cycles(&self, rows: usize, columns: usize, [height, width]: [usize; 2]) -> f64 {
+        const LATENCY: f64 = 4.0;
+        let parts = 1 + usize::from(self.routines.complex);
+        let cycles = |height: usize, width: usize| {
+            let sums = height * width * parts;
+            let loads = width + if self.read() == Read::Paired { width } else { height * parts };
+            let issue = sums.max(loads) as f64 / 2.0 + loads as f64 / 16.0;
+            issue.max(LATENCY / tile::ways(sums) as f64)
+        };
+        let across = |height| {
+            let rest = if columns.is_multiple_of(width) { 0.0 } else { cycles(height, columns % width) };
+            (columns / width) as f64 * cycles(height, width) + rest
+        };
+        even_split(rows, height).iter().map(|&(height, tiles)| tiles as f64 * across(height)).sum()
+    }
+
+    /// Makes blocks whole numbers of tiles, and of registers along an axis that packing may transpose.
+    fn set_grains(&mut self) {
+        let Routines { size, lanes: width, .. } = self.routines;
+        if let Some(last) = self.lane_dims.checked_sub(1) {
+            let (inner, extent) = (self.inner_lanes(), self.dims[last].extent);
+            let panel = if self.lane_role() == Role::Column { self.tile[1] * width } else { width };
+            let fills = |&count: &usize| 16 * (inner * count).next_multiple_of(panel) <= 17 * inner * count;
+            let grain = (panel.div_ceil(inner)..extent).find(fills).unwrap_or(extent);
+            (self.dims[last].block, self.dims[last].grain) = (grain, grain);
+        }
+        for index in self.lane_dims..self.dims.len() {
+            let first = index == 0 || self.dims[index - 1].role != self.dims[index].role;
+            let dim = &mut self.dims[index];
+            dim.grain = match dim.role {
+                _ if dim.strides.contains(&(size as isize)) && dim.role != Role::Row => width,
+                Role::Row if first => self.tile[0],
+                Role::Column if first && self.form != Form::Outer => self.tile[1],
+                _ => 1,
+            };
+        }
+    }
+}
+
+/// Cuts `count` into as few parts of at most `most` as it can, of two neighbouring sizes: each size, and how many.
+pub(crate) fn even_split(count: usize, most: usize) -> [(usize, usize); 2] {
+    let parts = count.div_ceil(most);
+    [(count / parts + 1, count % parts), (count / parts, parts - count % parts)]
+}

@@ -1,0 +1,112 @@
+//! The instruction sets, and the compiled routines of each.
+
+use std::fmt;
+
+use crate::Scalar;
+use crate::number::{Number, Over};
+#[cfg(target_arch = "aarch64")]
+use crate::simd::neon::Neon;
+use crate::simd::portable::Portable;
+use crate::simd::{Entry, Real, Simd};
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{avx2::Avx2, avx512::Avx512};
+use crate::tile::{self, Pass, Read};
+use crate::transfer::{self, Method, Transfer};
+
+/// An instruction set that this processor has. There is no way to name one that it lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Isa(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+    Portable,
+}
+
+impl Isa {
+    /// All that this processor has, the fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        #[cfg(target_arch = "x86_64")]
+        use std::arch::is_x86_feature_detected as has;
+        [
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx512, has!("avx512f") && has!("avx512dq") && has!("avx512vl") && has!("avx512bw")),
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx2, has!("avx2") && has!("fma")),
+            #[cfg(target_arch = "aarch64")]
+            (Kind::Neon, std::arch::is_aarch64_feature_detected!("neon")),
+            (Kind::Portable, true),
+        ]
+        .into_iter()
+        .filter_map(|(kind, present)| present.then_some(Self(kind)))
+    }
+
+    /// The fastest that this processor has.
+    pub fn best() -> Self {
+        Self::available().next().unwrap_or(Self(Kind::Portable))
+    }
+
+    pub(crate) fn routines(self, scalar: Scalar) -> Routines {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => Routines::of::<Avx512>(scalar),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => Routines::of::<Avx2>(scalar),
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => Routines::of::<Neon>(scalar),
+            Kind::Portable => Routines::of::<Portable>(scalar),
+        }
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{:?}", self.0).to_lowercase())
+    }
+}
+
+/// One instruction set's routines for one element type, and what planning needs to know of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Routines {
+    /// The bytes of an element.
+    pub(crate) size: usize,
+    /// The elements in a register.
+    pub(crate) lanes: usize,
+    pub(crate) registers: usize,
+    pub(crate) complex: bool,
+    pub(crate) free_masks: bool,
+    pub(crate) tile: fn(Read, usize, usize) -> Entry<Pass>,
+    pub(crate) transfer: fn(Method) -> [Entry<Transfer>; 2],
+}
+
+impl Routines {
+    fn of<S: Simd>(scalar: Scalar) -> Self
+    where
+        f32: Real<S>,
+        f64: Real<S>,
+    {
+        match scalar {
+            Scalar::F32 => Self::new::<S, Over<f32, false>>(),
+            Scalar::F64 => Self::new::<S, Over<f64, false>>(),
+            Scalar::Complex32 => Self::new::<S, Over<f32, true>>(),
+            Scalar::Complex64 => Self::new::<S, Over<f64, true>>(),
+        }
+    }
+
+    fn new<S: Simd, N: Number<S>>() -> Self {
+        Self {
+            size: N::SIZE,
+            lanes: S::BYTES / N::SIZE,
+            registers: S::REGISTERS,
+            complex: N::COMPLEX,
+            free_masks: S::FREE_MASKS,
+            tile: tile::entry::<S, N>,
+            transfer: transfer::entries::<S, N>,
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! A step with its strategy, ready to run: the loops over blocks, the levels of a long sum, and the threads.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "all offsets lie in the step that `Kernel::run`'s caller vouches for")]
+
+use std::ops::Range;
+
+use crate::block::Block;
+use crate::blocking::Blocking;
+use crate::geometry::Role;
+use crate::number::Beta;
+use crate::packing::Packing;
+use crate::simd::LINE;
+use crate::step::{A, B, OUT};
+use crate::table::{Loop, add};
+use crate::{Isa, Scalar, Step, Strategy, Update, share};
+
+/// What a kernel's scratch memory must be aligned to.
+pub const SCRATCH_ALIGN: usize = LINE;
+
+/// A step, compiled for one strategy and instruction set.
+pub struct Kernel {
+    strategy: Strategy,
+    start: [isize; 3],
+    /// What stands for `a` in a sum.
+    ones: Option<&'static [u8]>,
+    /// Whether the step is one block with nothing to pack.
+    direct: bool,
+    /// Indexed by which axes are at their shorter last block.
+    blocks: Vec<Block>,
+    /// The cuts of the output, columns first.
+    kept: Vec<Cut>,
+    summed: Vec<Cut>,
+    /// Which bits of a block's index concern `a`, and `b`.
+    edges: [usize; 2],
+    column_blocks: usize,
+    output_blocks: usize,
+    depth_blocks: usize,
+    span: usize,
+    parts: usize,
+    fan_in: usize,
+    /// How many buffers a sum passes through; 0 if tiles write the output itself.
+    levels: usize,
+    buffers: [usize; 3],
+    threads: usize,
+}
+
+/// The loop over one axis's blocks.
+struct Cut {
+    blocks: Loop<3>,
+    /// The bit that selects the blocks for its last index, or 0 if that is as long as the others.
+    edge: usize,
+}
+
+/// Where a block begins, and which shape it has.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    offsets: [isize; 3],
+    shape: usize,
+}
+
+impl Place {
+    fn moved(mut self, cuts: &[Cut], mut index: usize) -> Self {
+        for cut in cuts {
+            let position = index % cut.blocks.extent;
+            index /= cut.blocks.extent;
+            self.offsets = add(self.offsets, cut.blocks.at(position));
+            self.shape |= if position + 1 == cut.blocks.extent { cut.edge } else { 0 };
+        }
+        self
+    }
+}
+
+impl Kernel {
+    /// Compiles a step, or gives `None` if the strategy does not apply to it.
+    pub fn new(step: &Step, strategy: Strategy, isa: Isa) -> Option<Self> {
+        if !strategy.applies(step) {
+            return None;
+        }
+        let blocking = Blocking::new(step, &strategy, isa.routines(step.scalar));
+        let packing = Packing::new(&blocking);
+        let dims = &blocking.geometry.dims;
+
+        let mut shapes = vec![dims.iter().map(|dim| dim.block).collect::<Vec<_>>()];
+        let (mut kept, mut summed, mut edges) = (Vec::new(), Vec::new(), [0; 2]);
+        let mut order: Vec<_> = (0..dims.len()).filter(|&index| dims[index].blocks() > 1).collect();
+        order.sort_by_key(|&index| dims[index].role);
+        for index in order {
+            let (dim, mut edge) = (&dims[index], 0);
+            if !dim.extent.is_multiple_of(dim.block) {
+                edge = shapes.len();
+                shapes.extend_from_within(..);
+                shapes[edge..].iter_mut().for_each(|shape| shape[index] = dim.extent % dim.block);
+            }
+            [A, B].into_iter().filter(|&operand| dim.held[operand]).for_each(|operand| edges[operand] |= edge);
+            let strides = Loop { extent: dim.extent, strides: dim.strides }.at(dim.block);
+            let cuts = if dim.role == Role::Depth { &mut summed } else { &mut kept };
+            cuts.push(Cut { blocks: Loop { extent: dim.blocks(), strides }, edge });
+        }
+
+        let (depth_blocks, fan_in) = (blocking.count(Role::Depth), blocking.blocks.fan_in);
+        let levels = 1 + (depth_blocks.div_ceil(blocking.parts) - 1).checked_ilog(fan_in).unwrap_or(0) as usize;
+        let mut kernel = Self {
+            strategy,
+            start: step.start,
+            ones: step.unary.then(|| ones(step.scalar)),
+            direct: kept.is_empty() && summed.is_empty() && !blocking.packed.contains(&true),
+            blocks: shapes.iter().map(|extents| Block::new(&packing, extents)).collect(),
+            kept,
+            summed,
+            edges,
+            column_blocks: blocking.count(Role::Column),
+            output_blocks: blocking.output_blocks(),
+            depth_blocks,
+            span: blocking.span,
+            parts: blocking.parts,
+            fan_in,
+            levels: if blocking.packed[OUT] { levels } else { 0 },
+            buffers: packing.bytes,
+            threads: 1,
+        };
+        kernel.threads = strategy.threads.clamp(1, kernel.units());
+        Some(kernel)
+    }
+
+    /// The strategy that it follows.
+    pub fn strategy(&self) -> &Strategy {
+        &self.strategy
+    }
+
+    /// The most threads that it uses.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The scratch memory that a run needs.
+    pub fn scratch_bytes(&self) -> usize {
+        self.shared_bytes() + self.threads * self.seat_bytes()
+    }
+
+    /// The sums of the depth's parts.
+    fn shared_bytes(&self) -> usize {
+        if self.parts > 1 { self.output_blocks * self.parts * self.buffers[OUT] } else { 0 }
+    }
+
+    /// One thread's buffers.
+    fn seat_bytes(&self) -> usize {
+        self.buffers[A] + self.buffers[B] + self.levels * self.buffers[OUT]
+    }
+
+    fn units(&self) -> usize {
+        self.output_blocks / self.column_blocks * self.column_blocks.div_ceil(self.span) * self.parts
+    }
+
+    /// Runs the step. A sum ignores `a`.
+    ///
+    /// # Safety
+    /// - `a`, `b` and `out` are the elements at index 0, and are valid at every offset of the step's axes.
+    /// - The output's elements are distinct, overlap no operand, and are initialised unless `update` discards them.
+    /// - `scratch` is aligned to [`SCRATCH_ALIGN`] and valid for [`scratch_bytes`](Self::scratch_bytes).
+    /// - The addresses in `update` hold elements of the step's type.
+    #[inline]
+    pub unsafe fn run(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update, scratch: *mut u8) {
+        let (a, b) = (self.ones.map_or(a, <[u8]>::as_ptr).offset(self.start[A]), b.offset(self.start[B]));
+        let (a, b) = if self.strategy.swapped { (b, a) } else { (a, b) };
+        let out = out.offset(self.start[OUT]);
+        if self.direct {
+            self.blocks[0].compute(a, b, out, update);
+        } else {
+            Run { kernel: self, operands: [a, b], out, update, scratch }.all();
+        }
+    }
+}
+
+/// A register's worth of ones.
+fn ones(scalar: Scalar) -> &'static [u8] {
+    fn bytes<T>(values: &'static [T]) -> &'static [u8] {
+        // SAFETY: floats have no padding.
+        unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+    }
+    // A complex sum reads only the real parts.
+    match scalar {
+        Scalar::F32 | Scalar::Complex32 => bytes(&[1.0_f32; LINE / 4]),
+        Scalar::F64 | Scalar::Complex64 => bytes(&[1.0_f64; LINE / 8]),
+    }
+}
+
+/// One call of a kernel.
+struct Run<'a> {
+    kernel: &'a Kernel,
+    operands: [*const u8; 2],
+    out: *mut u8,
+    update: &'a Update,
+    scratch: *mut u8,
+}
+
+// SAFETY: each unit writes its own blocks of the output or of the shared sums, and each seat its own buffers.
+unsafe impl Sync for Run<'_> {}
+
+/// One thread's buffers.
+struct Seat {
+    operands: [*mut u8; 2],
+    /// The offset and shape of the block that each operand's buffer holds.
+    holds: [Option<(isize, usize)>; 2],
+    levels: *mut u8,
+}
+
+impl Run<'_> {
+    unsafe fn all(&self) {
+        let kernel = self.kernel;
+        share(kernel.threads, kernel.units(), &|seat, units| {
+            let a = self.scratch.add(kernel.shared_bytes() + seat * kernel.seat_bytes());
+            let b = a.add(kernel.buffers[A]);
+            let mut seat = Seat { operands: [a, b], holds: [None; 2], levels: b.add(kernel.buffers[B]) };
+            for unit in units {
+                if kernel.levels == 0 { self.in_place(&mut seat, unit) } else { self.buffered(&mut seat, unit) }
+            }
+        });
+        if kernel.parts > 1 {
+            (0..kernel.output_blocks).for_each(|index| self.join_parts(index));
+        }
+    }
+
+    /// A span of the output's blocks, to which each block of the depth is added in turn.
+    unsafe fn in_place(&self, seat: &mut Seat, unit: usize) {
+        let Kernel { column_blocks, span, .. } = *self.kernel;
+        let spans = column_blocks.div_ceil(span);
+        let (rest, first) = (unit / spans * column_blocks, unit % spans * span);
+        let mut update = *self.update;
+        for depth in 0..self.kernel.depth_blocks {
+            let start = Place::default().moved(&self.kernel.summed, depth);
+            for column in first..column_blocks.min(first + span) {
+                let place = start.moved(&self.kernel.kept, rest + column);
+                self.compute(seat, place, self.out.offset(place.offsets[OUT]), &update);
+            }
+            update.beta = Beta::One;
+        }
+    }
+
+    /// One part of the depth for one block of the output, summed in buffers.
+    unsafe fn buffered(&self, seat: &mut Seat, unit: usize) {
+        let Kernel { parts, depth_blocks, .. } = *self.kernel;
+        let place = Place::default().moved(&self.kernel.kept, unit / parts);
+        let bound = |part: usize| (depth_blocks as u128 * part as u128 / parts as u128) as usize;
+        let depths = bound(unit % parts)..bound(unit % parts + 1);
+        let top = if parts > 1 { self.part(unit) } else { self.level(seat, self.kernel.levels - 1) };
+        self.sum(seat, place, depths, self.kernel.levels - 1, top);
+        if parts == 1 {
+            self.kernel.blocks[place.shape].unpack.run(top, self.out.offset(place.offsets[OUT]), self.update);
+        }
+    }
+
+    /// Sums blocks of the depth into a buffer. No buffer takes more than `fan_in` additions, so rounding stays small.
+    unsafe fn sum(&self, seat: &mut Seat, place: Place, depths: Range<usize>, level: usize, into: *mut u8) {
+        let stride = self.kernel.fan_in.pow(level as u32);
+        let mut update = Update::OVERWRITE;
+        for first in depths.clone().step_by(stride) {
+            if level == 0 {
+                self.compute(seat, place.moved(&self.kernel.summed, first), into, &update);
+            } else {
+                let below = self.level(seat, level - 1);
+                self.sum(seat, place, first..depths.end.min(first + stride), level - 1, below);
+                self.kernel.blocks[place.shape].merge.run(below, into, &update);
+            }
+            update = Update::ADD;
+        }
+    }
+
+    /// Adds up one block's parts in a fixed order, so that the result does not depend on which thread ran which.
+    unsafe fn join_parts(&self, index: usize) {
+        let place = Place::default().moved(&self.kernel.kept, index);
+        let (block, first) = (&self.kernel.blocks[place.shape], index * self.kernel.parts);
+        for unit in first + 1..first + self.kernel.parts {
+            block.merge.run(self.part(unit), self.part(first), &Update::ADD);
+        }
+        block.unpack.run(self.part(first), self.out.offset(place.offsets[OUT]), self.update);
+    }
+
+    /// Packs what the buffers do not hold yet, and runs the block's tiles.
+    unsafe fn compute(&self, seat: &mut Seat, place: Place, out: *mut u8, update: &Update) {
+        let block = &self.kernel.blocks[place.shape];
+        let [a, b] = [A, B].map(|operand| {
+            let source = self.operands[operand].offset(place.offsets[operand]);
+            if self.kernel.buffers[operand] == 0 {
+                return source;
+            }
+            let wanted = Some((place.offsets[operand], place.shape & self.kernel.edges[operand]));
+            if std::mem::replace(&mut seat.holds[operand], wanted) != wanted {
+                block.pack[operand].run(source, seat.operands[operand], &Update::OVERWRITE);
+            }
+            seat.operands[operand].cast_const()
+        });
+        block.compute(a, b, out, update);
+    }
+
+    unsafe fn level(&self, seat: &Seat, level: usize) -> *mut u8 {
+        seat.levels.add(level * self.kernel.buffers[OUT])
+    }
+
+    unsafe fn part(&self, unit: usize) -> *mut u8 {
+        self.scratch.add(unit * self.kernel.buffers[OUT])
+    }
+}

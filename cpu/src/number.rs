@@ -1,0 +1,160 @@
+//! Real and complex arithmetic on whole registers, and how a result replaces or joins what the output holds.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "as in `simd`: the instruction set is present and pointers are valid")]
+
+use std::marker::PhantomData;
+use std::ptr;
+
+use crate::simd::{PIECE, Real, Simd};
+
+/// How a kernel writes: `out = alpha * result + beta * out`.
+#[derive(Clone, Copy, Debug)]
+pub struct Update {
+    /// Null for one.
+    pub(crate) alpha: *const u8,
+    pub(crate) beta: Beta,
+}
+
+/// What becomes of the output's old values.
+#[derive(Clone, Copy, Debug)]
+pub enum Beta {
+    /// They are not read, and may be uninitialised.
+    Zero,
+    /// They are added as they are.
+    One,
+    /// They are multiplied by the element at this address.
+    By(*const u8),
+}
+
+impl Update {
+    /// `out = result`.
+    pub const OVERWRITE: Self = Self { alpha: ptr::null(), beta: Beta::Zero };
+    /// `out += result`.
+    pub(crate) const ADD: Self = Self { alpha: ptr::null(), beta: Beta::One };
+
+    /// `alpha` is the address of an element, or `None` for one. Multiplying by a complex one is not the same as
+    /// leaving a value alone: it would turn an infinity into NaN.
+    pub fn new(alpha: Option<*const u8>, beta: Beta) -> Self {
+        Self { alpha: alpha.unwrap_or(ptr::null()), beta }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_overwrite(&self) -> bool {
+        self.alpha.is_null() && matches!(self.beta, Beta::Zero)
+    }
+}
+
+/// An element type in the registers of one instruction set. Complex numbers lie interleaved, as in memory.
+pub(crate) trait Number<S: Simd> {
+    type Real: Real<S>;
+
+    const COMPLEX: bool;
+    const REAL_SIZE: usize = size_of::<Self::Real>();
+    const SIZE: usize = Self::REAL_SIZE << Self::COMPLEX as usize;
+
+    /// An element's real part in every lane, and its imaginary part in every lane.
+    #[inline(always)]
+    unsafe fn splat_parts(from: *const u8) -> [S; 2] {
+        let parts = from.cast::<Self::Real>();
+        [parts.read().splat(), if Self::COMPLEX { parts.add(1).read().splat() } else { S::zero() }]
+    }
+
+    /// Each element's real part in both of its lanes, and its imaginary part in both.
+    #[inline(always)]
+    unsafe fn spread_parts(vector: S) -> [S; 2] {
+        match (Self::COMPLEX, Self::REAL_SIZE) {
+            (false, _) => [vector, vector],
+            (true, 4) => vector.spread_pairs::<4>(),
+            (true, _) => vector.spread_pairs::<8>(),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn swap_pairs(vector: S) -> S {
+        if Self::REAL_SIZE == 4 { vector.swap_pairs::<4>() } else { vector.swap_pairs::<8>() }
+    }
+
+    /// `x + i·y`, from a vector's products with the real parts and with the imaginary parts of another.
+    #[inline(always)]
+    unsafe fn join_parts([x, y]: [S; 2]) -> S {
+        if Self::COMPLEX {
+            const F32: [[f32; 2]; 8] = [[-1.0, 1.0]; 8];
+            const F64: [[f64; 2]; 4] = [[-1.0, 1.0]; 4];
+            let signs = S::load(if Self::REAL_SIZE == 4 { F32.as_ptr().cast() } else { F64.as_ptr().cast() });
+            Self::Real::mul_add(Self::swap_pairs(y), signs, x)
+        } else {
+            x
+        }
+    }
+
+    /// The vector times the element at `factor`.
+    #[inline(always)]
+    unsafe fn scale(vector: S, factor: *const u8) -> S {
+        let [re, im] = Self::splat_parts(factor);
+        Self::join_parts([Self::Real::mul(vector, re), Self::Real::mul(vector, im)])
+    }
+
+    /// A vector whose first element is the sum of all.
+    #[inline(always)]
+    unsafe fn fold(mut vector: S) -> S {
+        if S::BYTES > 2 * PIECE {
+            vector = Self::Real::add(vector, vector.upper(2 * PIECE));
+        }
+        if S::BYTES > PIECE {
+            vector = Self::Real::add(vector, vector.upper(PIECE));
+        }
+        if Self::SIZE <= 8 {
+            vector = Self::Real::add(vector, vector.swap_pairs::<8>());
+        }
+        if Self::SIZE == 4 {
+            vector = Self::Real::add(vector, vector.swap_pairs::<4>());
+        }
+        vector
+    }
+
+    /// A result plus the output's old values, which `beta` does not discard.
+    #[inline(always)]
+    unsafe fn add_old(result: S, old: *const u8, mask: Option<S::Mask>, beta: Beta) -> S {
+        let old = load(old, mask);
+        Self::Real::add(result, if let Beta::By(beta) = beta { Self::scale(old, beta) } else { old })
+    }
+
+    /// Writes a result, or the part of it that `mask` selects.
+    #[inline(always)]
+    unsafe fn write(mut result: S, to: *mut u8, mask: Option<S::Mask>, update: &Update) {
+        if !update.alpha.is_null() {
+            result = Self::scale(result, update.alpha);
+        }
+        if !matches!(update.beta, Beta::Zero) {
+            result = Self::add_old(result, to, mask, update.beta);
+        }
+        store(result, to, mask);
+    }
+}
+
+/// Writes a vector, or the part of it that `mask` selects.
+#[inline(always)]
+pub(crate) unsafe fn store<S: Simd>(vector: S, to: *mut u8, mask: Option<S::Mask>) {
+    match mask {
+        Some(mask) => vector.store_masked(to, mask),
+        None => vector.store(to),
+    }
+}
+
+/// Reads a vector, or the part of it that `mask` selects.
+#[inline(always)]
+pub(crate) unsafe fn load<S: Simd>(from: *const u8, mask: Option<S::Mask>) -> S {
+    match mask {
+        Some(mask) => S::load_masked(from, mask),
+        None => S::load(from),
+    }
+}
+
+/// The real or complex numbers over `R`.
+pub(crate) struct Over<R, const COMPLEX: bool>(PhantomData<R>);
+
+impl<S: Simd, R: Real<S>, const COMPLEX: bool> Number<S> for Over<R, COMPLEX> {
+    type Real = R;
+
+    const COMPLEX: bool = COMPLEX;
+}

@@ -1,0 +1,147 @@
+//! Where a block's elements lie as a tile sees them: in place, or in a dense buffer.
+//!
+//! A buffer holds, from the fastest: one *panel* of lanes, the depth, the columns, the rows and the batches.
+
+use crate::blocking::Blocking;
+use crate::geometry::Role;
+use crate::simd::LINE;
+use crate::step::{A, B, OUT};
+use crate::table::Loop;
+use crate::transfer::{FROM, Route, TO};
+use crate::Form;
+
+/// Strides or offsets of `a`, `b` and the output in memory, and then as a tile sees them.
+pub(crate) type Both = [isize; 6];
+
+/// Where the second half of [`Both`] begins.
+pub(crate) const SEEN: usize = 3;
+
+pub(crate) struct Packing<'a> {
+    pub(crate) blocking: &'a Blocking,
+    /// For each axis.
+    strides: Vec<Both>,
+    /// How much of the last lane axis a panel takes, and the strides between panels.
+    panel: Loop<6>,
+    /// The size of each tensor's buffer, or 0.
+    pub(crate) bytes: [usize; 3],
+}
+
+/// A box within a block. A block is two of them if its last panel is narrower than the others.
+pub(crate) struct Part {
+    pub(crate) start: Both,
+    /// The lanes of one panel.
+    pub(crate) lanes: Vec<Loop<6>>,
+    /// All other loops, the one over panels first.
+    pub(crate) loops: Vec<(Role, Loop<6>)>,
+}
+
+impl<'a> Packing<'a> {
+    pub(crate) fn new(blocking: &'a Blocking) -> Self {
+        let geometry = &blocking.geometry;
+        let strides: Vec<Both> =
+            geometry.dims.iter().map(|dim| std::array::from_fn(|index| dim.strides[index % SEEN])).collect();
+        let panel = match geometry.lane_dims.checked_sub(1) {
+            Some(last) => {
+                let dim = &geometry.dims[last];
+                let extent = if geometry.form == Form::Dot { dim.block } else { dim.grain.min(dim.block) };
+                Loop { extent, strides: Loop { extent, strides: strides[last] }.at(extent) }
+            }
+            None => Loop { extent: 1, strides: [0; 6] },
+        };
+        let mut packing = Self { blocking, strides, panel, bytes: [0; 3] };
+        [A, B, OUT].into_iter().filter(|&tensor| blocking.packed[tensor]).for_each(|tensor| packing.pack(tensor));
+        packing
+    }
+
+    fn pack(&mut self, tensor: usize) {
+        let geometry = &self.blocking.geometry;
+        let (dims, lane_dims) = (&geometry.dims, geometry.lane_dims);
+        let has_lanes = lane_dims > 0 && geometry.vectors()[tensor];
+        let mut stride = geometry.routines.size;
+        if has_lanes {
+            for (index, dim) in dims[..lane_dims].iter().enumerate() {
+                self.strides[index][SEEN + tensor] = stride as isize;
+                stride *= if index + 1 == lane_dims { self.panel.extent } else { dim.extent };
+            }
+            stride = stride.next_multiple_of(geometry.routines.size * geometry.routines.lanes);
+        }
+        // Rows a power of two apart would compete for the same few sets of the cache.
+        let stagger = |stride: usize| if stride.is_multiple_of(8 * LINE) { stride + LINE } else { stride };
+        for role in [Role::Depth, Role::Column, Role::Row, Role::Batch] {
+            if has_lanes && role == geometry.lane_role() {
+                self.panel.strides[SEEN + tensor] = stride as isize;
+                stride *= dims[lane_dims - 1].block.div_ceil(self.panel.extent);
+            }
+            for index in (lane_dims..dims.len()).filter(|&index| dims[index].role == role && dims[index].held[tensor]) {
+                if geometry.form == Form::Copy {
+                    stride = stagger(stride);
+                }
+                self.strides[index][SEEN + tensor] = stride as isize;
+                stride *= dims[index].block;
+            }
+            stride = stagger(stride);
+        }
+        self.bytes[tensor] = stride.next_multiple_of(LINE);
+    }
+
+    /// The parts of a block that takes so much of each axis.
+    pub(crate) fn parts(&self, extents: &[usize]) -> Vec<Part> {
+        let geometry = &self.blocking.geometry;
+        let it = |index: usize| Loop { extent: extents[index], strides: self.strides[index] };
+        let others = || (geometry.lane_dims..extents.len()).map(|index| (geometry.dims[index].role, it(index)));
+        let Some(last) = geometry.lane_dims.checked_sub(1) else {
+            return vec![Part { start: [0; 6], lanes: Vec::new(), loops: others().collect() }];
+        };
+        let (panels, rest) = (extents[last] / self.panel.extent, extents[last] % self.panel.extent);
+        let part = |(start, width, panels)| Part {
+            start: self.panel.at(start),
+            lanes: (0..last).map(it).chain([Loop { extent: width, ..it(last) }]).collect(),
+            loops: [(geometry.lane_role(), Loop { extent: panels, ..self.panel })].into_iter().chain(others()).collect(),
+        };
+        let boxes = [(0, self.panel.extent, panels), (panels, rest, 1)];
+        boxes.into_iter().filter(|&(_, width, panels)| width * panels > 0).map(part).collect()
+    }
+}
+
+/// A move between two of the six places in [`Both`].
+#[derive(Clone, Copy)]
+pub(crate) struct Move([usize; 2]);
+
+impl Move {
+    pub(crate) const UNPACK: Self = Self([SEEN + OUT, OUT]);
+    /// From one buffer of the output to another.
+    pub(crate) const MERGE: Self = Self([SEEN + OUT, SEEN + OUT]);
+    /// The whole of a step that only copies.
+    pub(crate) const COPY: Self = Self([B, SEEN + OUT]);
+
+    pub(crate) const fn pack(operand: usize) -> Self {
+        Self([operand, SEEN + operand])
+    }
+}
+
+impl Part {
+    /// How this part makes a move, and where it begins.
+    pub(crate) fn route(&self, Move(places): Move, blocking: &Blocking) -> (Route, [isize; 2]) {
+        let all = self.lanes.iter().chain(self.loops.iter().map(|(_, it)| it));
+        let pairs = all.map(|it| Loop { extent: it.extent, strides: places.map(|place| it.strides[place]) });
+        let buffered = blocking.packed[places[TO] % SEEN] && places[TO] >= SEEN;
+        let loops = pairs.filter(|it| it.strides[TO] != 0).collect();
+        let route = Route::new(loops, blocking.geometry.routines.size, if buffered { FROM } else { TO });
+        (route, places.map(|place| self.start[place]))
+    }
+
+    /// A role's loops as a tile sees them.
+    pub(crate) fn seen(&self, role: Role) -> impl Iterator<Item = Loop<3>> {
+        let loops = self.loops.iter().filter(move |&&(its_role, _)| its_role == role);
+        loops.map(|(_, it)| Loop { extent: it.extent, strides: seen(it.strides) })
+    }
+
+    /// The elements in one panel's lanes.
+    pub(crate) fn lane_length(&self) -> usize {
+        self.lanes.iter().map(|it| it.extent).product()
+    }
+}
+
+pub(crate) fn seen(both: Both) -> [isize; 3] {
+    [both[SEEN + A], both[SEEN + B], both[SEEN + OUT]]
+}

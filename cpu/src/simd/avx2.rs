@@ -1,0 +1,94 @@
+//! AVX2 with FMA.
+
+use std::arch::x86_64::*;
+
+use super::{Routine, Simd, real};
+use crate::Update;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Avx2(__m256);
+
+impl Simd for Avx2 {
+    const REGISTERS: usize = 16;
+
+    type Mask = (__m256i, usize);
+
+    #[target_feature(enable = "avx2,fma")]
+    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
+        R::run(plan, a, b, out, update);
+    }
+
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        Self(_mm256_setzero_ps())
+    }
+
+    #[inline(always)]
+    unsafe fn mask(bytes: usize) -> Self::Mask {
+        (_mm256_cmpgt_epi32(_mm256_set1_epi32(bytes as i32), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28)), bytes)
+    }
+
+    #[inline(always)]
+    unsafe fn load_masked(from: *const u8, (lanes, _): Self::Mask) -> Self {
+        Self(_mm256_maskload_ps(from.cast(), lanes))
+    }
+
+    // `vmaskmovps` to memory takes tens of cycles on AMD processors; these branches are always predicted.
+    #[inline(always)]
+    unsafe fn store_masked(self, mut to: *mut u8, (_, bytes): Self::Mask) {
+        if bytes == 32 {
+            return self.store(to);
+        }
+        let mut rest = _mm256_castps256_ps128(self.0);
+        if bytes & 16 != 0 {
+            _mm_storeu_ps(to.cast(), rest);
+            (rest, to) = (_mm256_extractf128_ps::<1>(self.0), to.add(16));
+        }
+        if bytes & 8 != 0 {
+            _mm_storeu_si64(to, _mm_castps_si128(rest));
+            (rest, to) = (_mm_movehl_ps(rest, rest), to.add(8));
+        }
+        if bytes & 4 != 0 {
+            _mm_store_ss(to.cast(), rest);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_pieces(base: *const u8, offsets: *const isize, stride: usize) -> Self {
+        Self(_mm256_loadu2_m128(base.offset(*offsets.add(stride)).cast(), base.offset(*offsets).cast()))
+    }
+
+    #[inline(always)]
+    unsafe fn zip<const SIZE: usize>(self, other: Self) -> [Self; 2] {
+        let (a, b) = (self.0, other.0);
+        match SIZE {
+            4 => [Self(_mm256_unpacklo_ps(a, b)), Self(_mm256_unpackhi_ps(a, b))],
+            _ => [Self(_mm256_shuffle_ps::<0b01_00_01_00>(a, b)), Self(_mm256_shuffle_ps::<0b11_10_11_10>(a, b))],
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn swap_pairs<const SIZE: usize>(self) -> Self {
+        match SIZE {
+            4 => Self(_mm256_permute_ps::<0b10_11_00_01>(self.0)),
+            _ => Self(_mm256_permute_ps::<0b01_00_11_10>(self.0)),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn spread_pairs<const SIZE: usize>(self) -> [Self; 2] {
+        match SIZE {
+            4 => [Self(_mm256_moveldup_ps(self.0)), Self(_mm256_movehdup_ps(self.0))],
+            _ => self.zip::<8>(self),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn upper(self, _: usize) -> Self {
+        Self(_mm256_zextps128_ps256(_mm256_extractf128_ps::<1>(self.0)))
+    }
+}
+
+real!(f32, Avx2, _mm256_set1_ps, _mm256_add_ps, _mm256_mul_ps, _mm256_fmadd_ps);
+real!(f64, Avx2, _mm256_set1_pd, _mm256_add_pd, _mm256_mul_pd, _mm256_fmadd_pd);

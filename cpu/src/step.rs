@@ -1,0 +1,93 @@
+//! The problem that a kernel solves: one product or sum of strided tensors.
+
+use crate::table::{Loop, merge};
+
+/// The first operand's place in a triple of strides.
+pub(crate) const A: usize = 0;
+/// The second operand's place, and the only operand's.
+pub(crate) const B: usize = 1;
+/// The output's place.
+pub(crate) const OUT: usize = 2;
+
+/// An element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "named for the Rust types")]
+pub enum Scalar {
+    F32,
+    F64,
+    Complex32,
+    Complex64,
+}
+
+impl Scalar {
+    /// The bytes of one element.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::F64 | Self::Complex32 => 8,
+            Self::Complex64 => 16,
+        }
+    }
+}
+
+/// One loop of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// At least 1.
+    pub extent: usize,
+    /// In elements, for `a`, `b` and the output. A tensor that lacks the axis has 0; if the output does, it is summed.
+    pub strides: [isize; 3],
+}
+
+/// `out = Σ a · b`, or `out = Σ b`, over any axes. Equal steps can share a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Step {
+    pub(crate) scalar: Scalar,
+    pub(crate) unary: bool,
+    /// In bytes, merged, and turned so that the output is written forwards.
+    pub(crate) loops: Vec<Loop<3>>,
+    /// Where the turned loops begin.
+    pub(crate) start: [isize; 3],
+}
+
+impl Step {
+    /// `out = Σ a · b`.
+    ///
+    /// # Panics
+    /// If an extent is zero.
+    pub fn product(scalar: Scalar, axes: impl IntoIterator<Item = Axis>) -> Self {
+        let mut start = [0; 3];
+        let turn = |axis: Axis| {
+            assert!(axis.extent > 0, "a step has no empty axis");
+            let mut it = Loop { extent: axis.extent, strides: axis.strides };
+            it.strides = it.at(scalar.size());
+            if it.strides.iter().rev().find(|&&stride| stride != 0).is_some_and(|&stride| stride < 0) {
+                start = crate::table::add(start, it.at(it.extent - 1));
+                it.strides = it.strides.map(isize::wrapping_neg);
+            }
+            it
+        };
+        let mut loops = axes.into_iter().map(turn).collect();
+        merge(&mut loops);
+        Self { scalar, unary: false, loops, start }
+    }
+
+    /// `out = Σ b`: a sum, or with no summed axis a copy. The strides of `a` are ignored.
+    ///
+    /// # Panics
+    /// If an extent is zero.
+    pub fn sum(scalar: Scalar, axes: impl IntoIterator<Item = Axis>) -> Self {
+        let without_a = |axis: Axis| Axis { strides: [0, axis.strides[B], axis.strides[OUT]], ..axis };
+        Self { unary: true, ..Self::product(scalar, axes.into_iter().map(without_a)) }
+    }
+
+    /// How many distinct elements of a tensor the step touches.
+    pub(crate) fn elements(&self, tensor: usize) -> f64 {
+        self.loops.iter().filter(|it| it.strides[tensor] != 0).map(|it| it.extent as f64).product()
+    }
+
+    /// How many terms it adds up.
+    pub(crate) fn terms(&self) -> f64 {
+        self.loops.iter().map(|it| it.extent as f64).product()
+    }
+}

@@ -1,0 +1,104 @@
+//! The ways to run a step, as values.
+
+use std::fmt;
+
+use crate::Step;
+use crate::step::{A, B, OUT};
+
+/// Which axes a register's lanes run along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// Along the axes that `b` shares with the output: a sum of outer products, as in a classic matrix product.
+    Outer,
+    /// Along the summed axes: a tile of dot products.
+    Dot,
+    /// Along the axes that all three tensors have: many small contractions side by side.
+    Batch,
+    /// Along any axes of the output, with no reuse of either operand.
+    Elementwise,
+    /// No arithmetic: a copy, a transpose or a diagonal.
+    Copy,
+}
+
+/// The sizes that a step is cut to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Blocks {
+    /// How many products a lane sums before its tile is written.
+    pub depth: usize,
+    /// How many blocks of the depth are added in a row before their sum moves to the next level.
+    pub fan_in: usize,
+    /// The contiguous bytes that a block should cover in each tensor.
+    pub run_bytes: usize,
+    /// The bytes of a block that should stay in the first-level cache.
+    pub near_bytes: usize,
+    /// The bytes of a block that should stay in the second-level cache.
+    pub middle_bytes: usize,
+    /// The most bytes of a packed block.
+    pub far_bytes: usize,
+}
+
+impl Default for Blocks {
+    /// Measured on a processor with 32 KiB of first-level and 512 KiB of second-level cache for each core.
+    fn default() -> Self {
+        Self { depth: 256, fan_in: 128, run_bytes: 256, near_bytes: 16 << 10, middle_bytes: 192 << 10, far_bytes: 2 << 20 }
+    }
+}
+
+/// One way to run a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Strategy {
+    /// Which axes the lanes run along.
+    pub form: Form,
+    /// Whether `a` and `b` change places.
+    pub swapped: bool,
+    /// Whether blocks of `a`, `b` and the output (after any swap) pass through a dense buffer. The lanes are axes that
+    /// are contiguous in all the unpacked tensors, so packing one frees the choice.
+    pub packed: [bool; 3],
+    /// The sizes that the step is cut to.
+    pub blocks: Blocks,
+    /// The most threads that work on it.
+    pub threads: usize,
+}
+
+impl Strategy {
+    /// Every strategy, with the default blocks and one thread. Those that pack less come first.
+    pub fn all() -> impl Iterator<Item = Self> {
+        const FORMS: [Form; 5] = [Form::Outer, Form::Dot, Form::Batch, Form::Elementwise, Form::Copy];
+        [0, 2, 1, 4, 3, 6, 5, 7].into_iter().flat_map(|bits: u8| {
+            let packed = [A, B, OUT].map(|tensor| bits >> tensor & 1 == 1);
+            FORMS.into_iter().flat_map(move |form| {
+                [false, true].map(|swapped| Self { form, swapped, packed, blocks: Blocks::default(), threads: 1 })
+            })
+        })
+    }
+
+    /// Whether it can run the step. Some strategy applies to every step.
+    pub fn applies(&self, step: &Step) -> bool {
+        let any = |test: fn([bool; 3]) -> bool| step.loops.iter().any(|it| test(it.strides.map(|stride| stride != 0)));
+        let summed = any(|has| !has[OUT]);
+        if step.unary && (self.swapped || self.packed[A] || summed == (self.form == Form::Copy)) {
+            return false;
+        }
+        match self.form {
+            Form::Outer => true,
+            Form::Dot => summed && !self.packed[OUT],
+            Form::Batch => any(|has| has == [true; 3]) && any(|has| has[OUT] && has[A] != has[B]),
+            Form::Elementwise => !step.unary && !self.swapped && any(|has| has[OUT]),
+            Form::Copy => step.unary && !self.packed[B],
+        }
+    }
+}
+
+impl fmt::Display for Strategy {
+    /// A name such as `outer`, or `dot/swapped/pack-a-b`. It leaves out the blocks and threads.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{:?}", self.form).to_lowercase())?;
+        if self.swapped {
+            f.write_str("/swapped")?;
+        }
+        if self.packed.contains(&true) {
+            f.write_str("/pack")?;
+        }
+        self.packed.iter().zip(["-a", "-b", "-out"]).filter(|&(&packed, _)| packed).try_for_each(|(_, it)| f.write_str(it))
+    }
+}
