@@ -38,6 +38,12 @@ impl Update {
         Self { alpha: alpha.unwrap_or(ptr::null()), beta }
     }
 
+    /// The same update with an `alpha` of one.
+    #[must_use]
+    pub fn without_alpha(self) -> Self {
+        Self { alpha: ptr::null(), ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn is_overwrite(&self) -> bool {
         self.alpha.is_null() && matches!(self.beta, Beta::Zero)

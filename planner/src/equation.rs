@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 
 use crate::EquationError;
 
@@ -96,23 +95,6 @@ impl Equation {
             Some(name) => name.into(),
             None => format!("...{}", label - self.names.len()).into(),
         }
-    }
-
-    /// A term as it is written: letters side by side, or words in brackets.
-    pub fn spell(&self, term: &Term) -> String {
-        let mut words: Vec<_> = term.labels.iter().map(|&label| self.name(label)).collect();
-        let letters = words.iter().all(|word| word.chars().count() == 1 && word.chars().all(char::is_alphabetic));
-        if let Some(position) = term.ellipsis {
-            words.insert(position, "...".into());
-        }
-        if letters { words.concat() } else { format!("[{}]", words.join(" ")) }
-    }
-}
-
-impl fmt::Display for Equation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let inputs: Vec<_> = self.inputs.iter().map(|term| self.spell(term)).collect();
-        write!(f, "{}->{}", inputs.join(","), self.spell(&self.output))
     }
 }
 

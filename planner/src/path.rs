@@ -23,7 +23,7 @@ impl Path {
         let better = if exact { exact::search(network, cost.products) } else { None };
         match better {
             Some(steps) => Self::new(network, network.cost(&steps), steps),
-            None => Self::new(network, cost, steps),
+            None => Self::new(network, cost, depth_first(&steps)),
         }
     }
 
@@ -61,4 +61,27 @@ impl Path {
 
 fn cheapest(network: &Network, paths: impl Iterator<Item = Vec<[usize; 2]>>) -> (Cost, Vec<[usize; 2]>) {
     paths.map(|steps| (network.cost(&steps), steps)).min_by_key(|&(cost, _)| cost).expect("there is a path")
+}
+
+/// The same tree, finishing each larger subtree before its sibling begins, so that few intermediates wait at once.
+fn depth_first(steps: &[[usize; 2]]) -> Vec<[usize; 2]> {
+    let operands = steps.len() + 1;
+    let mut weights = vec![0; operands];
+    for &[left, right] in steps {
+        weights.push(weights[left] + weights[right] + 1);
+    }
+    // A step's new position is its subtree's last, and a parent comes after its children.
+    let mut numbers: Vec<_> = (0..weights.len()).collect();
+    let mut ordered = steps.to_vec();
+    for (step, &pair) in steps.iter().enumerate().rev() {
+        let [heavy, light] = if weights[pair[0]] < weights[pair[1]] { [pair[1], pair[0]] } else { pair };
+        let number = numbers[operands + step];
+        for (child, later) in [(light, 0), (heavy, weights[light])] {
+            if child >= operands {
+                numbers[child] = number - 1 - later;
+            }
+        }
+        ordered[number - operands] = pair.map(|tensor| numbers[tensor]);
+    }
+    ordered
 }

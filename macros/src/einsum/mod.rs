@@ -1,0 +1,15 @@
+//! `einsum!`: parse, check, expand.
+
+mod bounds;
+mod check;
+mod emit;
+mod parse;
+
+use proc_macro2::TokenStream;
+
+pub(crate) fn expand(input: TokenStream) -> syn::Result<TokenStream> {
+    let call: parse::Call = syn::parse2(input)?;
+    let checked = check::check(&call)?;
+    let trees = einfold_planner::undominated_trees(&checked.equation, &checked.declared);
+    Ok(emit::emit(&call, &checked, &trees))
+}

@@ -1,0 +1,98 @@
+//! Memory for results and workspaces: checked against what the machine has, and never a reason to abort.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+
+use einfold_cpu::SCRATCH_ALIGN;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::Error;
+
+/// From this size, asking the system what is free costs little beside touching the pages.
+const CHECKED_BYTES: usize = 32 << 20;
+
+/// The largest workspace that a thread keeps for its next call.
+const KEPT_BYTES: usize = 256 << 20;
+
+#[repr(align(64))]
+struct Line(#[expect(dead_code, reason = "reached through pointers")] MaybeUninit<[u8; SCRATCH_ALIGN]>);
+
+thread_local! {
+    static KEPT: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
+}
+
+/// A workspace, on loan from the calling thread.
+pub(crate) struct Scratch(Vec<Line>);
+
+impl Scratch {
+    #[inline]
+    pub(crate) fn as_ptr(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+impl Drop for Scratch {
+    #[inline]
+    fn drop(&mut self) {
+        if (1..=KEPT_BYTES / SCRATCH_ALIGN).contains(&self.0.capacity()) {
+            // It fails only while the thread ends.
+            let _ = KEPT.try_with(|kept| kept.swap(Cell::from_mut(&mut self.0)));
+        }
+    }
+}
+
+/// Room for a result of so many elements, which may be none, and a workspace.
+#[inline]
+pub(crate) fn reserve<T>(elements: usize, workspace: usize) -> Result<(Vec<T>, Scratch), Error> {
+    let mut scratch = Scratch(if workspace == 0 { Vec::new() } else { KEPT.try_with(Cell::take).unwrap_or_default() });
+    let (result, lines) = (elements * size_of::<T>(), workspace.div_ceil(SCRATCH_ALIGN));
+    let refuse = |available| Error::Memory { result, workspace, available };
+    let grows = scratch.0.capacity() < lines;
+    let fresh = result.saturating_add(if grows { workspace } else { 0 });
+    if fresh >= CHECKED_BYTES
+        && let Some(available) = available_bytes().filter(|&available| available < fresh as u64)
+    {
+        return Err(refuse(Some(available)));
+    }
+    if grows {
+        scratch.0 = Vec::new();
+        scratch.0 = allocate(lines).ok_or_else(|| refuse(None))?;
+    }
+    Ok((allocate(elements).ok_or_else(|| refuse(None))?, scratch))
+}
+
+#[inline]
+fn allocate<T>(count: usize) -> Option<Vec<T>> {
+    let mut memory = Vec::<T>::new();
+    memory.try_reserve_exact(count).ok()?;
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(memory.as_mut_ptr().cast(), count * size_of::<T>());
+    Some(memory)
+}
+
+/// Faulting small pages in can take longer than the contraction that fills them.
+#[cfg(target_os = "linux")]
+#[inline]
+fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if bytes >= 2 * HUGE_PAGE {
+        let skipped = start.align_offset(HUGE_PAGE);
+        let length = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range lies in the allocation, and this advice changes no contents. If it fails, nothing is lost.
+        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// What the machine, and the process's cgroup if it has one, can still give. `None` where that is unknown.
+#[cold]
+fn available_bytes() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let process = sysinfo::get_current_pid().ok()?;
+    let nothing = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, nothing);
+    // A cgroup's own figure for free memory counts the page cache as used.
+    let in_cgroup = system.process(process).and_then(sysinfo::Process::cgroup_limits);
+    let in_cgroup = in_cgroup.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    (system.total_memory() > 0).then(|| in_cgroup.min(system.available_memory() + system.free_swap()))
+}

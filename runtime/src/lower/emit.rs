@@ -1,0 +1,83 @@
+//! Compiling an arranged graph's nodes to kernels, and giving every tensor its place.
+
+use einfold_cpu::{CYCLES_PER_THREAD, Kernel, SCRATCH_ALIGN};
+
+use super::arrange::Chooser;
+use super::chunks::Chunking;
+use super::graph::{Graph, Node};
+use super::workspace::Workspace;
+use super::{Chunks, Op, Place, Program};
+
+pub(super) fn emit(graph: &Graph, chunking: Option<Chunking>, chooser: &mut Chooser, cycles: f64, program: &mut Program) {
+    let threads = program.threads.unwrap_or(1);
+    let (chunked, whole): (Vec<Node>, Vec<Node>) =
+        graph.nodes.iter().partition(|node| chunking.is_some_and(|chunking| chunking.covers(graph, node)));
+    let places = graph.tensors.iter().map(|tensor| tensor.place.unwrap_or(Place::Zero)).collect();
+    let mut emitter = Emitter { chooser, places };
+    (program.whole, program.workspace_bytes) = emitter.ops(graph, &whole, threads, Place::Shared);
+
+    let Some(Chunking { label, whole_extent }) = chunking else { return };
+    let extent = graph.extents[label];
+    let mut seat_bytes = 0;
+    let mut chunk_ops = |graph: &Graph| {
+        let (mut ops, bytes) = emitter.ops(graph, &chunked, 1, Place::Seat);
+        seat_bytes = bytes.max(seat_bytes);
+        for (op, node) in ops.iter_mut().zip(&chunked) {
+            let given = [node.a, Some(node.b), Some(node.out)].map(|it| Some(&graph.tensors[it?]).filter(|it| it.place.is_some()));
+            op.chunk_strides = given.map(|it| it.map_or(0, |it| it.stride(label) * (extent * graph.scalar.size()) as isize));
+        }
+        ops
+    };
+    let ops = chunk_ops(graph);
+    let last = (!whole_extent.is_multiple_of(extent)).then(|| {
+        let mut shorter = graph.clone();
+        shorter.extents[label] = whole_extent % extent;
+        for tensor in graph.intermediates() {
+            shorter.lay_out(tensor, &graph.tensors[tensor].labels().collect::<Vec<_>>());
+        }
+        chunk_ops(&shorter)
+    });
+    let count = whole_extent.div_ceil(extent);
+    let threads = threads.min(count).min((cycles / CYCLES_PER_THREAD) as usize).max(1);
+    let operands = graph.tensors.len() - graph.nodes.len();
+    let addresses_offset = program.workspace_bytes;
+    let seats_offset = addresses_offset.saturating_add((operands * size_of::<usize>()).next_multiple_of(SCRATCH_ALIGN));
+    program.workspace_bytes = seats_offset.saturating_add(seat_bytes.saturating_mul(threads));
+    program.chunks = Some(Chunks { label, extent, count, ops, last, threads, addresses_offset, operands, seats_offset, seat_bytes });
+}
+
+struct Emitter<'a> {
+    chooser: &'a mut Chooser,
+    /// For each tensor that has been written.
+    places: Vec<Place>,
+}
+
+impl Emitter<'_> {
+    /// The nodes' kernels, and the size of the `region` that their results and scratch memory share.
+    fn ops(&mut self, graph: &Graph, nodes: &[Node], threads: usize, region: fn(usize) -> Place) -> (Vec<Op>, usize) {
+        let mut workspace = Workspace::default();
+        let op = |node: &Node| {
+            let step = graph.step(node);
+            let mut strategy = self.chooser.choose(step.clone()).strategy;
+            strategy.threads = strategy.threads.min(threads);
+            let kernel = Kernel::new(&step, strategy, self.chooser.isa).expect("a chosen strategy applies");
+            if graph.tensors[node.out].place.is_none() {
+                self.places[node.out] = region(workspace.take(graph.bytes(node.out)));
+            }
+            let scratch = match kernel.scratch_bytes() {
+                0 => Place::Zero,
+                bytes => region(workspace.take(bytes)),
+            };
+            let places = [node.a.map_or(Place::Zero, |a| self.places[a]), self.places[node.b], self.places[node.out]];
+            for finished in [places[0], places[1], scratch] {
+                if let Place::Shared(offset) | Place::Seat(offset) = finished
+                    && finished == region(offset)
+                {
+                    workspace.release(offset);
+                }
+            }
+            Op { kernel, places, chunk_strides: [0; 3], scratch, work: node.work }
+        };
+        (nodes.iter().map(op).collect(), workspace.peak)
+    }
+}

@@ -1,0 +1,138 @@
+//! Path → Program: for given element types and strides, the kernels, the intermediates' layouts and one workspace.
+
+mod arrange;
+mod chunks;
+mod emit;
+mod graph;
+mod workspace;
+
+use einfold_cpu::{Kernel, Scalar};
+use einfold_planner::{Label, Network, Path};
+
+use crate::Error;
+use arrange::Chooser;
+use graph::Graph;
+
+/// How a tensor of the caller's lies in memory.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub(crate) shape: Vec<usize>,
+    /// In elements.
+    pub(crate) strides: Vec<isize>,
+}
+
+impl AsRef<[usize]> for Layout {
+    fn as_ref(&self) -> &[usize] {
+        &self.shape
+    }
+}
+
+impl Layout {
+    pub(crate) fn row_major(what: &'static str, shape: &[usize]) -> Result<Self, Error> {
+        // ndarray's rule: the extents other than zero must have a product that fits.
+        graph::elements(what, shape.iter().map(|&extent| extent.max(1))).map_err(|_| too_large(what, shape.to_vec()))?;
+        let mut strides = vec![1; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis] as isize;
+        }
+        Ok(Self { shape: shape.to_vec(), strides })
+    }
+}
+
+fn too_large(what: &'static str, shape: Vec<usize>) -> Error {
+    Error::TooLarge { what, shape }
+}
+
+/// What a program is made for, beside its network and path.
+pub(crate) struct Target<'a> {
+    pub(crate) scalar: Scalar,
+    pub(crate) operands: &'a [Layout],
+    pub(crate) output: &'a Layout,
+    /// Asked only if the work is worth sharing, because asking rayon starts its pool.
+    pub(crate) threads: &'a dyn Fn() -> usize,
+}
+
+/// A contraction, ready to run.
+#[derive(Default)]
+pub(crate) struct Program {
+    /// What runs once, in order.
+    pub(crate) whole: Vec<Op>,
+    /// What then runs for each chunk of the output.
+    pub(crate) chunks: Option<Chunks>,
+    /// The intermediates and the kernels' scratch memory.
+    pub(crate) workspace_bytes: usize,
+    pub(crate) output_shape: Vec<usize>,
+    pub(crate) output_elements: usize,
+    /// The thread count that it was made for, if that mattered.
+    pub(crate) threads: Option<usize>,
+}
+
+/// The steps that have one of the output's labels, run on a range of it at a time so that intermediates stay in cache.
+pub(crate) struct Chunks {
+    pub(crate) label: Label,
+    pub(crate) extent: usize,
+    pub(crate) count: usize,
+    pub(crate) ops: Vec<Op>,
+    /// The same for the last chunk, if that is shorter.
+    pub(crate) last: Option<Vec<Op>>,
+    pub(crate) threads: usize,
+    /// Where in the workspace the threads find the addresses of the operands, and how many there are.
+    pub(crate) addresses_offset: usize,
+    pub(crate) operands: usize,
+    /// Where in the workspace the first thread's own memory begins, and how large each thread's is.
+    pub(crate) seats_offset: usize,
+    pub(crate) seat_bytes: usize,
+}
+
+/// One kernel, and where its tensors are.
+pub(crate) struct Op {
+    pub(crate) kernel: Kernel,
+    /// `a`, `b` and the result.
+    pub(crate) places: [Place; 3],
+    /// The bytes from one chunk to the next in each.
+    pub(crate) chunk_strides: [isize; 3],
+    pub(crate) scratch: Place,
+    pub(crate) work: Work,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Operand(usize),
+    Output,
+    /// An offset in the workspace.
+    Shared(usize),
+    /// An offset in the running thread's own part of the workspace.
+    Seat(usize),
+    /// A single zero, which also stands for the `a` that a sum lacks.
+    Zero,
+}
+
+/// What a kernel is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Work {
+    /// Summing the labels that only this operand has, or all that there is to do for a lone operand.
+    Reduce(usize),
+    /// This step of the path.
+    Step(usize),
+    /// Writing the zeros of an empty sum.
+    Clear,
+}
+
+pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Result<Program, Error> {
+    let output_shape = network.output_shape();
+    let output_elements = output_shape.iter().product();
+    let mut program = Program { output_shape, output_elements, ..Program::default() };
+    if output_elements == 0 {
+        return Ok(program);
+    }
+    let mut chooser = Chooser::new();
+    let mut graph = Graph::new(network, path, target)?;
+    let mut cycles = arrange::arrange(&mut graph, &mut chooser);
+    if cycles >= 2.0 * einfold_cpu::CYCLES_PER_THREAD {
+        program.threads = Some((target.threads)());
+    }
+    let threads = program.threads.unwrap_or(1);
+    let chunking = chunks::choose(&mut graph, &mut chooser, &mut cycles, threads);
+    emit::emit(&graph, chunking, &mut chooser, cycles, &mut program);
+    Ok(program)
+}
