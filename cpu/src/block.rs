@@ -1,10 +1,11 @@
 //! Everything that runs for one block, worked out beforehand: its moves and its passes of tiles.
 
-use crate::geometry::{Role, even_split};
+use crate::ahead::{Ahead, Lines};
+use crate::geometry::{Geometry, Role, even_split};
 use crate::packing::{Move, Packing, Part, seen};
 use crate::step::{A, B, OUT};
 use crate::table::{Loop, add, merge, table};
-use crate::tile::{Depth, Offsets, Pass};
+use crate::tile::{Depth, Offsets, Pass, Shape};
 use crate::transfer::Transfer;
 use crate::{Form, Update};
 
@@ -15,6 +16,10 @@ pub(crate) struct Block {
     pub(crate) merge: Transfers,
     copy: Transfers,
     passes: Vec<Pass>,
+    /// How many tiles the passes have.
+    pub(crate) tiles: usize,
+    /// For each tensor that is worth fetching ahead.
+    pub(crate) lines: [Option<Lines>; 3],
 }
 
 /// One move of every part of a block.
@@ -41,23 +46,31 @@ impl Block {
             Transfers(routes.map(|(route, start)| Transfer::new(route, start, &blocking.geometry.routines)).collect())
         };
         let copies = blocking.geometry.form == Form::Copy;
+        let (passes, tiles) = if copies { (Vec::new(), 0) } else { passes(packing, &parts) };
+        let lines = |tensor: usize| {
+            let dims = blocking.geometry.dims.iter().zip(extents);
+            let loops = dims.map(|(dim, &extent)| Loop { extent, strides: [dim.strides[tensor]] });
+            (!copies && blocking.fetches_ahead(tensor)).then(|| Lines::new(loops.collect(), blocking.geometry.routines.size))
+        };
         Self {
             pack: [A, B].map(|operand| transfers(blocking.packed[operand], Move::pack(operand))),
             unpack: transfers(blocking.packed[OUT], Move::UNPACK),
             merge: transfers(blocking.packed[OUT] && blocking.count(Role::Depth) > 1, Move::MERGE),
             copy: transfers(copies, Move::COPY),
-            passes: if copies { Vec::new() } else { passes(packing, &parts) },
+            passes,
+            tiles,
+            lines: [A, B, OUT].map(lines),
         }
     }
 
     /// # Safety
     /// The pointers are the block's first elements as a tile sees them, and `update` is valid.
     #[inline]
-    pub(crate) unsafe fn compute(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
+    pub(crate) unsafe fn compute(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
         // SAFETY: passed on to the caller; an entry exists only for an instruction set that the processor has.
         unsafe {
             self.copy.run(b, out, update);
-            self.passes.iter().for_each(|pass| (pass.entry)(pass, a, b, out, update));
+            self.passes.iter().for_each(|pass| (pass.entry)(pass, a, b, out, update, ahead));
         }
     }
 }
@@ -69,38 +82,41 @@ struct Group {
     offsets: Vec<Offsets>,
 }
 
-/// One pass for each combination of a group of batches, of rows and of columns.
-fn passes(packing: &Packing<'_>, parts: &[Part]) -> Vec<Pass> {
+/// One pass for each combination of a group of batches, of rows and of columns; and how many tiles they have.
+fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
     /// A tile this deep runs for longer than a fetch from memory takes.
     const PREFETCH_DEPTH: usize = 8;
     let blocking = packing.blocking;
     let geometry = &blocking.geometry;
     let (width, size) = (geometry.routines.lanes, geometry.routines.size);
     let groups = |role: Role, most: usize| {
-        if role == geometry.lane_role() { vector_groups(parts, role, most, width) } else { even_groups(&parts[0], role, most, width) }
+        if role == geometry.lane_role() { vector_groups(parts, role, most, geometry) } else { even_groups(&parts[0], role, most, width) }
     };
-    let (batches, rows) = (groups(Role::Batch, 1), groups(Role::Row, geometry.tile[0]));
-    let columns = groups(Role::Column, geometry.tile[1]);
+    let (batches, columns) = (groups(Role::Batch, 1), groups(Role::Column, geometry.tile[1]));
     let fold = geometry.form == Form::Dot;
     let depth = if fold { depth_along_lanes(&parts[0], width) } else { depth_across_lanes(&parts[0]) };
     let far_output = !blocking.packed[OUT] && geometry.bytes(OUT) > blocking.blocks.middle_bytes as f64;
 
-    let mut passes = Vec::new();
+    let (mut passes, mut tiles) = (Vec::new(), 0);
     for batches in &batches {
-        for rows in &rows {
-            for columns in &columns {
-                let (mut depth, mut lanes) = (depth.clone(), batches.lanes.min(columns.lanes));
-                if fold {
-                    lanes = parts[0].lane_length() % width;
-                } else if lanes < width {
-                    (depth.whole, depth.partial) = (0, depth.whole);
-                }
+        for columns in &columns {
+            let (mut depth, mut lanes) = (depth.clone(), batches.lanes.min(columns.lanes));
+            if fold {
+                lanes = parts[0].lane_length() % width;
+            } else if lanes < width || geometry.routines.budget.free_masks {
+                (depth.whole, depth.partial) = (0, depth.whole);
+            }
+            let partial = depth.partial > 0;
+            let most_rows = geometry.most_rows(columns.at_once, partial).expect("the widest tile was chosen to fit");
+            for rows in groups(Role::Row, most_rows) {
+                let shape = Shape { read: geometry.read(), rows: rows.at_once, columns: columns.at_once, partial };
+                tiles += batches.offsets.len() * (rows.offsets.len() / shape.rows) * (columns.offsets.len() / shape.columns);
                 passes.push(Pass {
-                    entry: (geometry.routines.tile)(geometry.read(), rows.at_once, columns.at_once),
+                    entry: (geometry.routines.tile)(shape),
                     batches: batches.offsets.clone(),
-                    rows: rows.offsets.clone(),
+                    rows: rows.offsets,
                     columns: columns.offsets.clone(),
-                    depth,
+                    depth: depth.clone(),
                     partial_bytes: lanes * size,
                     fold,
                     ones: geometry.unary,
@@ -109,7 +125,7 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> Vec<Pass> {
             }
         }
     }
-    passes
+    (passes, tiles)
 }
 
 /// A role that is not under the lanes, in tiles of nearly equal size.
@@ -120,7 +136,8 @@ fn even_groups(part: &Part, role: Role, most: usize, lanes: usize) -> Vec<Group>
 }
 
 /// The role that is under the lanes, as vectors. A tile ends when it is full, or at a partial vector.
-fn vector_groups(parts: &[Part], role: Role, most: usize, width: usize) -> Vec<Group> {
+fn vector_groups(parts: &[Part], role: Role, most: usize, geometry: &Geometry) -> Vec<Group> {
+    let width = geometry.routines.lanes;
     let mut groups: Vec<Group> = Vec::new();
     let mut close = |tile: &mut Vec<Offsets>, lanes: usize| {
         match groups.iter_mut().find(|group| (group.at_once, group.lanes) == (tile.len(), lanes)) {
@@ -135,7 +152,13 @@ fn vector_groups(parts: &[Part], role: Role, most: usize, width: usize) -> Vec<G
         for part in parts {
             let (length, lane) = (part.lane_length(), first_lane(part));
             for panel in table(add(outer, seen(part.start)), part.seen(role).take(panel_loops)) {
+                let overlaps = most > 1 && geometry.overlaps(length);
                 for first in (0..length).step_by(width) {
+                    // A tile reads all old values before it writes any, so two vectors that overlap must share one.
+                    if overlaps && tile.len() + 1 == most && length.div_ceil(width) == first / width + 2 {
+                        close(&mut tile, width);
+                    }
+                    let first = if overlaps { first.min(length - width) } else { first };
                     tile.push(add(panel, lane.at(first)));
                     if tile.len() == most || first + width > length {
                         close(&mut tile, width.min(length - first));

@@ -62,6 +62,11 @@ impl Blocking {
         blocks.fold(self.geometry.routines.size, usize::saturating_mul)
     }
 
+    /// Whether a tensor comes from far memory, in blocks small enough to wait in cache for their turn.
+    pub(crate) fn fetches_ahead(&self, tensor: usize) -> bool {
+        self.geometry.bytes(tensor) > self.blocks.far_bytes as f64 / 2.0 && self.bytes(tensor) <= self.blocks.ahead_bytes
+    }
+
     fn dims(&self, role: Role) -> impl Iterator<Item = &Dim> {
         self.geometry.dims.iter().filter(move |dim| dim.role == role)
     }
@@ -123,7 +128,8 @@ impl Blocking {
     fn size_depth(&mut self) {
         let geometry = &self.geometry;
         let Routines { size, lanes, .. } = geometry.routines;
-        let (rows, columns) = (geometry.total(Role::Row), geometry.total(Role::Column));
+        let rows = geometry.total(Role::Row);
+        let columns: usize = geometry.dims[..geometry.lane_dims].iter().map(|dim| dim.extent).product();
         let mut depth = self.blocks.depth;
         match geometry.form {
             Form::Dot => depth *= self.lane_length().min(lanes),

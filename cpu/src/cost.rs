@@ -4,10 +4,11 @@
 
 use crate::blocking::Blocking;
 use crate::geometry::Role;
-use crate::packing::{Move, Packing, Part, SEEN};
+use crate::packing::{Move, Packing, Part};
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
 use crate::table::merge;
+use crate::tile::Read;
 use crate::transfer::{FROM, Method, TO};
 use crate::Form;
 
@@ -76,7 +77,7 @@ fn per_element(blocking: &Blocking, part: &Part, it: Move) -> f64 {
     let (route, _) = part.route(it, blocking);
     let routines = &blocking.geometry.routines;
     let (length, width) = (route.length(TO), routines.lanes);
-    let partial = if length.is_multiple_of(width) || routines.free_masks { 0.0 } else { 1.5 };
+    let partial = if length.is_multiple_of(width) || routines.budget.free_masks { 0.0 } else { 1.5 };
     match route.method {
         Method::Runs => (length.div_ceil(width) as f64 + 2.0 + partial) / length as f64,
         Method::Transpose => {
@@ -96,7 +97,7 @@ fn tiles(blocking: &Blocking, part: &Part) -> f64 {
         if role == geometry.lane_role() { size / lanes * lanes.div_ceil(width) } else { size }
     };
     let (rows, mut columns, mut repeats) = (count(Role::Row), count(Role::Column), count(Role::Batch));
-    let partial = !lanes.is_multiple_of(width);
+    let partial = !lanes.is_multiple_of(width) && !geometry.overlaps(lanes);
     if partial && geometry.lane_role() == Role::Column {
         repeats *= columns / lanes.div_ceil(width);
         columns = lanes.div_ceil(width);
@@ -111,10 +112,14 @@ fn tiles(blocking: &Blocking, part: &Part) -> f64 {
 
     let [height, across] = geometry.tile;
     let tiles = (rows.div_ceil(height) * columns.div_ceil(across)) as f64;
-    let masked = if partial && !geometry.routines.free_masks { 1.0 / lanes.div_ceil(width) as f64 } else { 0.0 };
+    let masked = if partial && !geometry.routines.budget.free_masks { 1.0 / lanes.div_ceil(width) as f64 } else { 0.0 };
     let per_sum = if geometry.form == Form::Dot { 4.0 } else { 1.5 + 2.0 * masked };
     let overhead = tiles * (12.0 + 5.0 * steps / inner as f64) + (rows * columns) as f64 * per_sum;
     let mut arithmetic = steps * geometry.step_cycles(rows, columns, geometry.tile) * (1.0 + 0.2 * masked);
+    arithmetic += steps * tiles * masked * 2.0 * if geometry.read() == Read::Element { 1 } else { height + across } as f64;
+    if geometry.read() == Read::Vector && blocking.bytes(B) > 2 * blocking.blocks.near_bytes {
+        arithmetic *= 1.15;
+    }
 
     // An operand that is read in place again and again must stay in cache, which a long stride along the depth spoils.
     for (operand, reuse) in [(A, columns.div_ceil(across)), (B, rows.div_ceil(height))] {
@@ -127,6 +132,5 @@ fn tiles(blocking: &Blocking, part: &Part) -> f64 {
             arithmetic += steps * lines * reuse as f64 * miss;
         }
     }
-    let _ = SEEN;
     repeats as f64 * (arithmetic + overhead)
 }

@@ -2,7 +2,7 @@
 
 use crate::isa::Routines;
 use crate::step::{A, B, OUT};
-use crate::tile::{self, MAX_COLUMNS, MAX_ROWS, Read};
+use crate::tile::{self, MAX_COLUMNS, MAX_ROWS, Read, Shape};
 use crate::{Form, Step, Strategy};
 
 /// An axis's part in a batched matrix product.
@@ -149,25 +149,37 @@ impl Geometry {
     fn best_tile(&self) -> [usize; 2] {
         let lanes: usize = self.dims[..self.lane_dims].iter().map(|dim| dim.extent).product();
         let (rows, mut columns) = (self.total(Role::Row), self.total(Role::Column));
+        let partial = !lanes.is_multiple_of(self.routines.lanes) && !self.overlaps(lanes);
         if self.lane_role() == Role::Column {
             // A partial vector ends a tile.
-            let whole = lanes.is_multiple_of(self.routines.lanes);
-            columns = if whole { columns } else { lanes }.div_ceil(self.routines.lanes);
+            columns = lanes.div_ceil(self.routines.lanes) * if partial { 1 } else { columns / lanes };
         }
-        let Routines { complex, registers, .. } = self.routines;
-        let shapes = (1..=MAX_COLUMNS.min(columns)).rev().filter_map(|width| {
-            let fits = |&height: &usize| self.read().fits(height, width, complex, registers);
-            let tile = [(1..=MAX_ROWS.min(rows)).rev().find(fits)?, width];
+        let narrowest = if self.overlaps(lanes) { 2 } else { 1 };
+        let shapes = (narrowest..=MAX_COLUMNS.min(columns)).rev().filter_map(|width| {
+            // A block at the edge may have partial vectors where the others have none.
+            self.most_rows(width, true)?;
+            let tile = [self.most_rows(width, partial)?.min(rows), width];
             Some((self.step_cycles(rows, columns, tile), tile))
         });
         shapes.min_by(|x, y| x.0.total_cmp(&y.0)).map_or([1, 1], |(_, tile)| tile)
+    }
+
+    /// Whether a run of so many lanes ends in a whole vector that overlaps the one before, instead of a partial one.
+    pub(crate) fn overlaps(&self, lanes: usize) -> bool {
+        let Routines { lanes: width, budget, .. } = self.routines;
+        self.lane_role() == Role::Column && !budget.free_masks && lanes > width && !lanes.is_multiple_of(width)
+    }
+
+    /// The height of the tallest tile of some width.
+    pub(crate) fn most_rows(&self, columns: usize, partial: bool) -> Option<usize> {
+        (1..=MAX_ROWS).rev().find(|&rows| self.routines.budget.fits(Shape { read: self.read(), rows, columns, partial }))
     }
 
     /// The cycles for one step of the depth over so many rows and columns, cut into tiles. A core is taken to issue two
     /// multiplications and two loads in a cycle.
     pub(crate) fn step_cycles(&self, rows: usize, columns: usize, [height, width]: [usize; 2]) -> f64 {
         const LATENCY: f64 = 4.0;
-        let parts = 1 + usize::from(self.routines.complex);
+        let parts = 1 + usize::from(self.routines.budget.complex);
         let cycles = |height: usize, width: usize| {
             let sums = height * width * parts;
             let loads = width + if self.read() == Read::Paired { width } else { height * parts };

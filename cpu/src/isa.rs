@@ -10,7 +10,7 @@ use crate::simd::portable::Portable;
 use crate::simd::{Entry, Real, Simd};
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{avx2::Avx2, avx512::Avx512};
-use crate::tile::{self, Pass, Read};
+use crate::tile::{self, Budget, Pass, Shape};
 use crate::transfer::{self, Method, Transfer};
 
 /// An instruction set that this processor has. There is no way to name one that it lacks.
@@ -77,10 +77,8 @@ pub(crate) struct Routines {
     pub(crate) size: usize,
     /// The elements in a register.
     pub(crate) lanes: usize,
-    pub(crate) registers: usize,
-    pub(crate) complex: bool,
-    pub(crate) free_masks: bool,
-    pub(crate) tile: fn(Read, usize, usize) -> Entry<Pass>,
+    pub(crate) budget: Budget,
+    pub(crate) tile: fn(Shape) -> Entry<Pass>,
     pub(crate) transfer: fn(Method) -> [Entry<Transfer>; 2],
 }
 
@@ -102,9 +100,7 @@ impl Routines {
         Self {
             size: N::SIZE,
             lanes: S::BYTES / N::SIZE,
-            registers: S::REGISTERS,
-            complex: N::COMPLEX,
-            free_masks: S::FREE_MASKS,
+            budget: Budget::of::<S, N>(),
             tile: tile::entry::<S, N>,
             transfer: transfer::entries::<S, N>,
         }

@@ -2,8 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "all offsets lie in the step that `Kernel::run`'s caller vouches for")]
 
+use std::fmt;
 use std::ops::Range;
 
+use crate::ahead::Ahead;
 use crate::block::Block;
 use crate::blocking::Blocking;
 use crate::geometry::Role;
@@ -20,6 +22,9 @@ pub const SCRATCH_ALIGN: usize = LINE;
 /// A step, compiled for one strategy and instruction set.
 pub struct Kernel {
     strategy: Strategy,
+    /// The largest tile, and a block's size in each role. They are only kept to be shown.
+    tile: [usize; 2],
+    sizes: [usize; 4],
     start: [isize; 3],
     /// What stands for `a` in a sum.
     ones: Option<&'static [u8]>,
@@ -101,6 +106,8 @@ impl Kernel {
         let levels = 1 + (depth_blocks.div_ceil(blocking.parts) - 1).checked_ilog(fan_in).unwrap_or(0) as usize;
         let mut kernel = Self {
             strategy,
+            tile: blocking.geometry.tile,
+            sizes: [Role::Depth, Role::Column, Role::Row, Role::Batch].map(|role| blocking.size(role)),
             start: step.start,
             ones: step.unary.then(|| ones(step.scalar)),
             direct: kept.is_empty() && summed.is_empty() && !blocking.packed.contains(&true),
@@ -151,6 +158,17 @@ impl Kernel {
         self.output_blocks / self.column_blocks * self.column_blocks.div_ceil(self.span) * self.parts
     }
 
+    /// The blocks of the output that a unit writes in place.
+    fn outputs(&self, unit: usize) -> Range<usize> {
+        let spans = self.column_blocks.div_ceil(self.span);
+        let (row, first) = (unit / spans * self.column_blocks, unit % spans * self.span);
+        row + first..row + self.column_blocks.min(first + self.span)
+    }
+
+    fn place(&self, [output, depth]: [usize; 2]) -> Place {
+        Place::default().moved(&self.kept, output).moved(&self.summed, depth)
+    }
+
     /// Runs the step. A sum ignores `a`.
     ///
     /// # Safety
@@ -164,10 +182,17 @@ impl Kernel {
         let (a, b) = if self.strategy.swapped { (b, a) } else { (a, b) };
         let out = out.offset(self.start[OUT]);
         if self.direct {
-            self.blocks[0].compute(a, b, out, update);
+            self.blocks[0].compute(a, b, out, update, &mut Ahead::default());
         } else {
             Run { kernel: self, operands: [a, b], out, update, scratch }.all();
         }
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { strategy, tile: [rows, columns], sizes: [k, n, m, batch], span, parts, .. } = self;
+        write!(f, "{strategy}: tile {rows}×{columns}, block {batch}×{m}×{n}×{k}, span {span}, parts {parts}")
     }
 }
 
@@ -222,15 +247,16 @@ impl Run<'_> {
 
     /// A span of the output's blocks, to which each block of the depth is added in turn.
     unsafe fn in_place(&self, seat: &mut Seat, unit: usize) {
-        let Kernel { column_blocks, span, .. } = *self.kernel;
-        let spans = column_blocks.div_ceil(span);
-        let (rest, first) = (unit / spans * column_blocks, unit % spans * span);
+        let outputs = self.kernel.outputs(unit);
         let mut update = *self.update;
         for depth in 0..self.kernel.depth_blocks {
-            let start = Place::default().moved(&self.kernel.summed, depth);
-            for column in first..column_blocks.min(first + span) {
-                let place = start.moved(&self.kernel.kept, rest + column);
-                self.compute(seat, place, self.out.offset(place.offsets[OUT]), &update);
+            for output in outputs.clone() {
+                let next = match (output + 1 < outputs.end, depth + 1 < self.kernel.depth_blocks) {
+                    (true, _) => [output + 1, depth],
+                    (false, true) => [outputs.start, depth + 1],
+                    (false, false) => [outputs.end, 0],
+                };
+                self.compute(seat, [output, depth], next, None, &update);
             }
             update.beta = Beta::One;
         }
@@ -243,22 +269,23 @@ impl Run<'_> {
         let bound = |part: usize| (depth_blocks as u128 * part as u128 / parts as u128) as usize;
         let depths = bound(unit % parts)..bound(unit % parts + 1);
         let top = if parts > 1 { self.part(unit) } else { self.level(seat, self.kernel.levels - 1) };
-        self.sum(seat, place, depths, self.kernel.levels - 1, top);
+        self.sum(seat, unit / parts, place, depths, self.kernel.levels - 1, top);
         if parts == 1 {
             self.kernel.blocks[place.shape].unpack.run(top, self.out.offset(place.offsets[OUT]), self.update);
         }
     }
 
     /// Sums blocks of the depth into a buffer. No buffer takes more than `fan_in` additions, so rounding stays small.
-    unsafe fn sum(&self, seat: &mut Seat, place: Place, depths: Range<usize>, level: usize, into: *mut u8) {
+    unsafe fn sum(&self, seat: &mut Seat, output: usize, place: Place, depths: Range<usize>, level: usize, into: *mut u8) {
         let stride = self.kernel.fan_in.pow(level as u32);
         let mut update = Update::OVERWRITE;
         for first in depths.clone().step_by(stride) {
             if level == 0 {
-                self.compute(seat, place.moved(&self.kernel.summed, first), into, &update);
+                let next = if first + 1 < self.kernel.depth_blocks { [output, first + 1] } else { [output + 1, 0] };
+                self.compute(seat, [output, first], next, Some(into), &update);
             } else {
                 let below = self.level(seat, level - 1);
-                self.sum(seat, place, first..depths.end.min(first + stride), level - 1, below);
+                self.sum(seat, output, place, first..depths.end.min(first + stride), level - 1, below);
                 self.kernel.blocks[place.shape].merge.run(below, into, &update);
             }
             update = Update::ADD;
@@ -275,8 +302,10 @@ impl Run<'_> {
         block.unpack.run(self.part(first), self.out.offset(place.offsets[OUT]), self.update);
     }
 
-    /// Packs what the buffers do not hold yet, and runs the block's tiles.
-    unsafe fn compute(&self, seat: &mut Seat, place: Place, out: *mut u8, update: &Update) {
+    /// Runs one block, given by its numbers in the output and the depth, into a buffer or else the output. It packs
+    /// what the seat does not hold yet, and fetches ahead for the block that is likely to be `next`.
+    unsafe fn compute(&self, seat: &mut Seat, block: [usize; 2], next: [usize; 2], into: Option<*mut u8>, update: &Update) {
+        let place = self.kernel.place(block);
         let block = &self.kernel.blocks[place.shape];
         let [a, b] = [A, B].map(|operand| {
             let source = self.operands[operand].offset(place.offsets[operand]);
@@ -289,7 +318,16 @@ impl Run<'_> {
             }
             seat.operands[operand].cast_const()
         });
-        block.compute(a, b, out, update);
+        let mut ahead = Ahead::default();
+        if block.lines.iter().any(Option::is_some) && next[0] < self.kernel.output_blocks {
+            let (next, origins) = (self.kernel.place(next), [self.operands[A], self.operands[B], self.out]);
+            let lines = |tensor: usize| {
+                let lines = self.kernel.blocks[next.shape].lines[tensor].as_ref()?;
+                (next.offsets[tensor] != place.offsets[tensor]).then(|| (origins[tensor].offset(next.offsets[tensor]), lines))
+            };
+            ahead = Ahead::new([A, B, OUT].map(lines), block.tiles);
+        }
+        block.compute(a, b, into.unwrap_or(self.out.offset(place.offsets[OUT])), update, &mut ahead);
     }
 
     unsafe fn level(&self, seat: &Seat, level: usize) -> *mut u8 {

@@ -43,7 +43,8 @@ impl<'a> Packing<'a> {
         let panel = match geometry.lane_dims.checked_sub(1) {
             Some(last) => {
                 let dim = &geometry.dims[last];
-                let extent = if geometry.form == Form::Dot { dim.block } else { dim.grain.min(dim.block) };
+                let packs_lanes = geometry.vectors().iter().zip(blocking.packed).any(|(&lanes, packed)| lanes && packed);
+                let extent = if packs_lanes && geometry.form != Form::Dot { dim.grain.min(dim.block) } else { dim.block };
                 Loop { extent, strides: Loop { extent, strides: strides[last] }.at(extent) }
             }
             None => Loop { extent: 1, strides: [0; 6] },

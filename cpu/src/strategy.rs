@@ -35,12 +35,14 @@ pub struct Blocks {
     pub middle_bytes: usize,
     /// The most bytes of a packed block.
     pub far_bytes: usize,
+    /// The most bytes of a block that is fetched while the one before it is worked on.
+    pub ahead_bytes: usize,
 }
 
 impl Default for Blocks {
     /// Measured on a processor with 32 KiB of first-level and 512 KiB of second-level cache for each core.
     fn default() -> Self {
-        Self { depth: 256, fan_in: 128, run_bytes: 256, near_bytes: 16 << 10, middle_bytes: 192 << 10, far_bytes: 2 << 20 }
+        Self { depth: 256, fan_in: 128, run_bytes: 256, near_bytes: 16 << 10, middle_bytes: 192 << 10, far_bytes: 2 << 20, ahead_bytes: 256 << 10 }
     }
 }
 

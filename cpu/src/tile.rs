@@ -8,8 +8,9 @@
 
 use std::marker::PhantomData;
 
+use crate::ahead::Ahead;
 use crate::number::{Beta, Number, Update, load, store};
-use crate::simd::{Entry, Real, Routine, Simd, prefetch};
+use crate::simd::{Entry, Real, Routine, Simd, opaque, prefetch};
 
 /// Byte offsets, or strides, in `a`, `b` and the output.
 pub(crate) type Offsets = [isize; 3];
@@ -32,15 +33,42 @@ const PAIRED: u8 = Read::Paired as u8;
 pub(crate) const MAX_ROWS: usize = 6;
 pub(crate) const MAX_COLUMNS: usize = 4;
 
-impl Read {
-    /// Whether a tile of this shape exists: its sums, its vectors of `b` and one of `a` must fit the registers.
-    pub(crate) const fn fits(self, rows: usize, columns: usize, complex: bool, registers: usize) -> bool {
-        let most_rows = match self {
-            Self::Element => MAX_ROWS,
-            Self::Vector => 4,
-            Self::Paired => 1,
+/// Which compiled tile runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub(crate) read: Read,
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
+    /// Whether it meets partial vectors: any vector if `a` is read by [`Read::Vector`], else those of the last column.
+    pub(crate) partial: bool,
+}
+
+/// What decides which tiles exist.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    pub(crate) registers: usize,
+    pub(crate) complex: bool,
+    /// Whether masks have registers of their own, and cost no time. Then only partial tiles are compiled.
+    pub(crate) free_masks: bool,
+}
+
+impl Budget {
+    pub(crate) const fn of<S: Simd, N: Number<S>>() -> Self {
+        Self { registers: S::REGISTERS, complex: N::COMPLEX, free_masks: S::FREE_MASKS }
+    }
+
+    /// Whether the registers hold a tile's sums, its vectors of `b`, one of `a` and any mask.
+    pub(crate) const fn fits(self, Shape { read, rows, columns, partial }: Shape) -> bool {
+        let most_rows = match read {
+            Read::Element => MAX_ROWS,
+            Read::Vector => 4,
+            Read::Paired => 1,
         };
-        rows <= most_rows && ((rows * columns) << complex as usize) + columns < registers
+        // The compiler needs one more register to apply a mask than to hold it.
+        let mask = if partial && !self.free_masks { 2 } else { 0 };
+        let spread = if self.complex && !matches!(read, Read::Element) { 1 + self.registers / 16 * self.free_masks as usize } else { 0 };
+        let sums = (rows * columns) << self.complex as usize;
+        rows <= most_rows && sums + columns + 1 + mask + spread <= self.registers
     }
 }
 
@@ -63,7 +91,7 @@ pub(crate) struct Pass {
     /// A whole number of tiles' columns.
     pub(crate) columns: Vec<Offsets>,
     pub(crate) depth: Depth,
-    /// The bytes that count of a partial vector: every vector if `a` is read by [`Read::Vector`], else each tile's last.
+    /// The bytes that count of a partial vector.
     pub(crate) partial_bytes: usize,
     /// Whether the lanes run along the depth, so that each sum is folded into one element.
     pub(crate) fold: bool,
@@ -74,6 +102,7 @@ pub(crate) struct Pass {
 }
 
 /// The summed axes: from the start of each run, `whole` steps with whole vectors and then `partial` with partial ones.
+/// Only a tile that folds has both.
 #[derive(Clone)]
 pub(crate) struct Depth {
     pub(crate) runs: Vec<Offsets>,
@@ -82,27 +111,34 @@ pub(crate) struct Depth {
     pub(crate) partial: usize,
 }
 
-/// The compiled tile of a shape that [`Read::fits`].
-pub(crate) fn entry<S: Simd, N: Number<S>>(read: Read, rows: usize, columns: usize) -> Entry<Pass> {
+/// The compiled tile of a shape that [`Budget::fits`].
+pub(crate) fn entry<S: Simd, N: Number<S>>(shape: Shape) -> Entry<Pass> {
+    let wanted = (shape.read as u8, shape.rows, shape.columns, shape.partial || S::FREE_MASKS);
     macro_rules! table {
-        ($($read:ident $code:ident: $($rows:literal)*;)*) => { $($(table!($read $code $rows: 1 2 3 4);)*)* };
-        ($read:ident $code:ident $rows:literal: $($columns:literal)*) => {$(
-            if const { Read::$read.fits($rows, $columns, N::COMPLEX, S::REGISTERS) } {
-                if (read, rows, columns) == (Read::$read, $rows, $columns) {
-                    return S::enter::<Tile<N, $code, $rows, $columns>>;
+        ($($read:ident: $($rows:literal)*;)*) => { $($(table!($read $rows: 1 2 3 4);)*)* };
+        ($read:ident $rows:literal: $($columns:literal)*) => {
+            $(table!($read $rows $columns false); table!($read $rows $columns true);)*
+        };
+        ($read:ident $rows:literal $columns:literal $partial:literal) => {
+            if const {
+                let shape = Shape { read: Read::$read, rows: $rows, columns: $columns, partial: $partial };
+                Budget::of::<S, N>().fits(shape) && ($partial || !S::FREE_MASKS)
+            } {
+                if wanted == (Read::$read as u8, $rows, $columns, $partial) {
+                    return S::enter::<Tile<N, { Read::$read as u8 }, $rows, $columns, $partial>>;
                 }
             }
-        )*};
+        };
     }
     table! {
-        Element ELEMENT: 1 2 3 4 5 6;
-        Vector VECTOR: 1 2 3 4;
-        Paired PAIRED: 1;
+        Element: 1 2 3 4 5 6;
+        Vector: 1 2 3 4;
+        Paired: 1;
     }
-    unreachable!("a {rows}×{columns} tile does not fit the registers")
+    unreachable!("{shape:?} does not fit the registers")
 }
 
-struct Tile<N, const READ: u8, const R: usize, const C: usize>(PhantomData<N>);
+struct Tile<N, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool>(PhantomData<N>);
 
 /// For each row and column, the sums with `a`'s real parts and with its imaginary parts.
 type Sums<S, const R: usize, const C: usize> = [[[S; 2]; C]; R];
@@ -115,11 +151,11 @@ struct Starts<const R: usize, const C: usize> {
     b_columns: [*const u8; C],
 }
 
-impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Routine<S> for Tile<N, READ, R, C> {
+impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Routine<S> for Tile<N, READ, R, C, PARTIAL> {
     type Plan = Pass;
 
     #[inline(always)]
-    unsafe fn run(pass: &Pass, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
+    unsafe fn run(pass: &Pass, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
         let mask = S::mask(pass.partial_bytes);
         for batch in &pass.batches {
             let (a, b, out) = (a.offset(batch[0]), b.offset(batch[1]), out.offset(batch[2]));
@@ -129,6 +165,7 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Rout
                     starts.a_rows[i] = a.offset(rows[i][0]);
                 }
                 for columns in pass.columns.as_chunks::<C>().0 {
+                    ahead.tile_begins();
                     for j in 0..C {
                         starts.a_columns[j] = a.offset(columns[j][0]);
                         starts.b_columns[j] = b.offset(columns[j][1]);
@@ -148,7 +185,7 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Rout
     }
 }
 
-impl<N, const READ: u8, const R: usize, const C: usize> Tile<N, READ, R, C> {
+impl<N, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Tile<N, READ, R, C, PARTIAL> {
     /// Runs through the whole depth.
     #[inline(always)]
     unsafe fn sum<S: Simd>(depth: &Depth, starts: Starts<R, C>, mask: S::Mask) -> Sums<S, R, C>
@@ -158,8 +195,12 @@ impl<N, const READ: u8, const R: usize, const C: usize> Tile<N, READ, R, C> {
         let mut sums = [[[[S::zero(); 2]; C]; R]; 4];
         for run in &depth.runs {
             let mut at = [run[0], run[1]];
-            Self::steps(&mut sums, starts, &mut at, &depth.step, depth.whole, None);
-            Self::steps(&mut sums, starts, &mut at, &depth.step, depth.partial, Some(mask));
+            if const { READ == VECTOR || !PARTIAL } {
+                Self::steps(&mut sums, starts, &mut at, &depth.step, depth.whole, None);
+            }
+            if const { PARTIAL } {
+                Self::steps(&mut sums, starts, &mut at, &depth.step, depth.partial, Some(mask));
+            }
         }
         for way in 1..ways((R * C) << N::COMPLEX as usize) {
             for i in 0..R {
@@ -228,7 +269,8 @@ impl<N, const READ: u8, const R: usize, const C: usize> Tile<N, READ, R, C> {
                 }
             }
         }
-        *at = [at[0].wrapping_add(step[0]), at[1].wrapping_add(step[1])];
+        // The compiler would otherwise keep the pair in a vector register, which the sums need.
+        *at = [opaque(at[0].wrapping_add(step[0])), opaque(at[1].wrapping_add(step[1]))];
     }
 
     #[inline(always)]
@@ -255,17 +297,15 @@ impl<N, const READ: u8, const R: usize, const C: usize> Tile<N, READ, R, C> {
                 results[i][j] = if R == 1 && pass.ones { sums[i][j][0] } else { N::join_parts(sums[i][j]) };
             }
         }
-        if READ == VECTOR && pass.fold {
+        if const { READ == VECTOR } && pass.fold {
             for i in 0..R {
                 for j in 0..C {
                     results[i][j] = N::fold(results[i][j]);
                 }
             }
             Self::write(results, rows, columns, out, Some(S::mask(N::SIZE)), update);
-        } else if S::FREE_MASKS || pass.depth.partial > 0 {
-            Self::write(results, rows, columns, out, Some(mask), update);
         } else {
-            Self::write(results, rows, columns, out, None, update);
+            Self::write(results, rows, columns, out, if PARTIAL { Some(mask) } else { None }, update);
         }
     }
 

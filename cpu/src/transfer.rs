@@ -7,9 +7,10 @@ use std::marker::PhantomData;
 use std::ptr;
 
 use crate::Update;
+use crate::ahead::Ahead;
 use crate::isa::Routines;
 use crate::number::{Number, load};
-use crate::simd::{Entry, LINE, PIECE, Routine, Simd};
+use crate::simd::{Entry, LINE, PIECE, Routine, Simd, opaque};
 use crate::table::{Loop, merge, table};
 
 /// The source's place in a pair of strides.
@@ -115,7 +116,7 @@ impl Transfer {
     /// The pointers are the block's first elements, the two sides do not overlap, and `update` is valid.
     #[inline]
     pub(crate) unsafe fn run(&self, from: *const u8, to: *mut u8, update: &Update) {
-        self.entries[usize::from(!update.is_overwrite())](self, from, ptr::null(), to, update);
+        self.entries[usize::from(!update.is_overwrite())](self, from, ptr::null(), to, update, &mut Ahead::default());
     }
 }
 
@@ -134,7 +135,7 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Runs<N, UPDATE> {
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update) {
+    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let bytes = plan.length * N::SIZE;
         let (whole, mask) = (bytes - bytes % S::BYTES, Some(S::mask(bytes % S::BYTES)));
@@ -146,7 +147,7 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Runs<N, UPDATE> {
                 while at < whole {
                     N::write(S::load(from.add(at)), to.add(at), None, &update);
                     // An opaque index keeps this from becoming a call to `memcpy`, which is slow for short runs.
-                    at = opaque(at + S::BYTES);
+                    at = opaque((at + S::BYTES) as isize) as usize;
                 }
                 if whole < bytes {
                     N::write(load(from.add(whole), mask), to.add(whole), mask, &update);
@@ -156,23 +157,13 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Runs<N, UPDATE> {
     }
 }
 
-#[inline(always)]
-fn opaque(mut value: usize) -> usize {
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    // SAFETY: the assembly is empty.
-    unsafe {
-        std::arch::asm!("/* {0} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
-    }
-    value
-}
-
 struct Elements<N, const UPDATE: bool>(PhantomData<N>);
 
 impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Elements<N, UPDATE> {
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update) {
+    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
         let (update, mask) = (*update, Some(S::mask(N::SIZE)));
         for outer in &plan.outer {
             let (from, to) = (from.offset(outer[FROM]), to.offset(outer[TO]));
@@ -194,7 +185,7 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Transpose<N, UPDA
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update) {
+    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let (wide, tall) = (S::BYTES / N::SIZE, PIECE / N::SIZE);
         let (columns, rows) = (plan.length, plan.targets.len());

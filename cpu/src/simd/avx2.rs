@@ -4,6 +4,7 @@ use std::arch::x86_64::*;
 
 use super::{Routine, Simd, real};
 use crate::Update;
+use crate::ahead::Ahead;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -15,8 +16,8 @@ impl Simd for Avx2 {
     type Mask = (__m256i, usize);
 
     #[target_feature(enable = "avx2,fma")]
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
-        R::run(plan, a, b, out, update);
+    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+        R::run(plan, a, b, out, update, ahead);
     }
 
     #[inline(always)]

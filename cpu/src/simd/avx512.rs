@@ -4,6 +4,7 @@ use std::arch::x86_64::*;
 
 use super::{Routine, Simd, real};
 use crate::Update;
+use crate::ahead::Ahead;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -16,8 +17,8 @@ impl Simd for Avx512 {
     type Mask = __mmask16;
 
     #[target_feature(enable = "avx512f,avx512dq,avx512vl,avx512bw")]
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
-        R::run(plan, a, b, out, update);
+    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+        R::run(plan, a, b, out, update, ahead);
     }
 
     #[inline(always)]

@@ -16,6 +16,7 @@ pub(crate) mod neon;
 pub(crate) mod portable;
 
 use crate::Update;
+use crate::ahead::Ahead;
 
 /// The bytes of one piece of a register.
 pub(crate) const PIECE: usize = 16;
@@ -34,7 +35,7 @@ pub(crate) trait Simd: Copy {
     type Mask: Copy;
 
     /// Runs a routine, compiled for this instruction set.
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update);
+    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>);
 
     unsafe fn zero() -> Self;
 
@@ -87,11 +88,11 @@ pub(crate) trait Real<S: Simd>: Copy {
 pub(crate) trait Routine<S: Simd> {
     type Plan;
 
-    unsafe fn run(plan: &Self::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update);
+    unsafe fn run(plan: &Self::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>);
 }
 
 /// A compiled [`Routine`].
-pub(crate) type Entry<Plan> = unsafe fn(&Plan, *const u8, *const u8, *mut u8, &Update);
+pub(crate) type Entry<Plan> = unsafe fn(&Plan, *const u8, *const u8, *mut u8, &Update, &mut Ahead<'_>);
 
 /// Binds [`Real`] to an instruction set's intrinsics, which work on the register as another type of the same size.
 macro_rules! real {
@@ -122,20 +123,44 @@ macro_rules! real {
 }
 use real;
 
-/// Asks for the cache line at an address, which need not be valid.
+macro_rules! prefetch {
+    ($(#[$doc:meta])* $name:ident, $hint:ident, $instruction:literal) => {
+        $(#[$doc])*
+        #[inline(always)]
+        pub(crate) fn $name(address: *const u8) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::$hint }>(address.cast());
+            }
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: a prefetch never faults.
+            unsafe {
+                std::arch::asm!($instruction, in(reg) address, options(nostack, readonly, preserves_flags));
+            }
+            let _ = address;
+        }
+    };
+}
+
+prefetch! {
+    /// Asks for the line at an address, which need not be valid, in the first-level cache.
+    prefetch, _MM_HINT_T0, "prfm pldl1keep, [{0}]"
+}
+prefetch! {
+    /// Asks for it in the second-level cache.
+    prefetch_far, _MM_HINT_T1, "prfm pldl2keep, [{0}]"
+}
+
+/// The same number, in a general register, with nothing known about it. Unlike `black_box` it costs no instruction.
 #[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+pub(crate) fn opaque(#[allow(unused_mut, reason = "on other targets")] mut value: isize) -> isize {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: the assembly is empty.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        std::arch::asm!("/* {0} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
     }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = address;
+    value
 }
 
 /// Copies a multiple of 4 bytes up to a piece, for instruction sets with no fast masked access.

@@ -5,6 +5,7 @@ use std::mem::transmute;
 
 use super::{Routine, Simd, load_words, real, store_words};
 use crate::Update;
+use crate::ahead::Ahead;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -16,8 +17,8 @@ impl Simd for Neon {
     type Mask = usize;
 
     #[target_feature(enable = "neon")]
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
-        R::run(plan, a, b, out, update);
+    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+        R::run(plan, a, b, out, update, ahead);
     }
 
     #[inline(always)]

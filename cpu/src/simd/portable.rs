@@ -4,6 +4,7 @@ use std::array::from_fn;
 
 use super::{Routine, Simd, load_words, real, store_words};
 use crate::Update;
+use crate::ahead::Ahead;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -15,8 +16,8 @@ impl Simd for Portable {
 
     type Mask = usize;
 
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update) {
-        R::run(plan, a, b, out, update);
+    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+        R::run(plan, a, b, out, update, ahead);
     }
 
     #[inline(always)]
