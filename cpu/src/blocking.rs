@@ -6,7 +6,7 @@ use crate::geometry::{Dim, Geometry, Role};
 use crate::isa::Routines;
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
-use crate::{Blocks, Form, Step, Strategy};
+use crate::{Blocks, Form, Strategy};
 
 /// The most entries of a block's table of rows, columns or batches.
 const TABLE: usize = 2048;
@@ -23,8 +23,7 @@ pub(crate) struct Blocking {
 }
 
 impl Blocking {
-    pub(crate) fn new(step: &Step, strategy: &Strategy, routines: Routines) -> Self {
-        let geometry = Geometry::new(step, strategy, routines);
+    pub(crate) fn new(geometry: Geometry, strategy: &Strategy) -> Self {
         let blocks = Blocks { fan_in: strategy.blocks.fan_in.max(2), ..strategy.blocks };
         let mut blocking = Self { geometry, packed: strategy.packed, parts: 1, span: 1, blocks };
         if strategy.form == Form::Copy {
@@ -62,9 +61,28 @@ impl Blocking {
         blocks.fold(self.geometry.routines.size, usize::saturating_mul)
     }
 
-    /// Whether a tensor comes from far memory, in blocks small enough to wait in cache for their turn.
+    /// Whether a tensor's next block is fetched during this one: it comes from far memory, fits in cache beside this
+    /// one, and either has runs too short for the processor to follow, or arithmetic to hide behind.
     pub(crate) fn fetches_ahead(&self, tensor: usize) -> bool {
-        self.geometry.bytes(tensor) > self.blocks.far_bytes as f64 / 2.0 && self.bytes(tensor) <= self.blocks.ahead_bytes
+        let Blocks { run_bytes, middle_bytes, far_bytes, .. } = self.blocks;
+        let (geometry, routines) = (&self.geometry, &self.geometry.routines);
+        let all_bytes: f64 = [A, B, OUT].map(|tensor| geometry.bytes(tensor)).iter().sum();
+        let far = all_bytes > 4.0 * far_bytes as f64 && geometry.bytes(tensor) > far_bytes as f64 / 2.0;
+        let terms: f64 = geometry.dims.iter().map(|dim| dim.block as f64).product();
+        let vectors = terms * if routines.budget.complex { 2.0 } else { 1.0 } / routines.lanes as f64;
+        let lines = [A, B, OUT].map(|tensor| self.bytes(tensor) as f64).iter().sum::<f64>() / LINE as f64;
+        far && self.bytes(tensor) <= middle_bytes / 3 * 4 && (vectors >= 8.0 * lines || self.run_bytes(tensor) < 2 * run_bytes)
+    }
+
+    /// The contiguous bytes that a block has of a tensor.
+    pub(crate) fn run_bytes(&self, tensor: usize) -> usize {
+        let longer = |&run: &usize| {
+            let strides = self.geometry.dims.iter().map(|dim| (dim.strides[tensor].unsigned_abs(), dim.block));
+            // A small gap wastes part of a line, but does not break the stream.
+            let next = strides.filter(|&(stride, block)| block > 1 && (run..=run.max(LINE / 2)).contains(&stride));
+            next.map(|(stride, block)| stride * block).min()
+        };
+        std::iter::successors(Some(self.geometry.routines.size), longer).last().unwrap_or_default()
     }
 
     fn dims(&self, role: Role) -> impl Iterator<Item = &Dim> {
@@ -110,13 +128,22 @@ impl Blocking {
 
     /// Takes enough of each large tensor's fastest axes to use whole cache lines.
     fn cover_runs(&mut self) {
+        let run = self.blocks.run_bytes;
+        let lone = self.geometry.total(Role::Row) * self.geometry.total(Role::Column) == 1;
         for tensor in [A, B, OUT] {
             if self.geometry.bytes(tensor) <= self.blocks.middle_bytes as f64 {
                 continue;
             }
             for dim in self.geometry.dims.iter_mut().filter(|dim| dim.strides[tensor] != 0) {
-                // Every element of a batch multiplies the size of the block, and brings no reuse.
-                let run = if dim.role == Role::Batch { LINE.min(self.blocks.run_bytes) } else { self.blocks.run_bytes };
+                let run = match dim.role {
+                    // A batch brings no reuse, so a block takes little of one that is interleaved with the other axes.
+                    Role::Batch if dim.strides[tensor].unsigned_abs() < LINE => LINE.min(run),
+                    Role::Batch => 4 * run,
+                    // The operands may lie along different summed axes, which then crowd out the rows and columns.
+                    Role::Depth if lone => 4 * run,
+                    Role::Depth => run / 2,
+                    Role::Row | Role::Column => run,
+                };
                 let wanted = run.div_ceil(dim.strides[tensor].unsigned_abs());
                 if wanted > dim.block {
                     dim.block = wanted.next_multiple_of(if wanted < dim.grain { 1 } else { dim.grain }).min(dim.extent);
@@ -128,15 +155,14 @@ impl Blocking {
     fn size_depth(&mut self) {
         let geometry = &self.geometry;
         let Routines { size, lanes, .. } = geometry.routines;
-        let rows = geometry.total(Role::Row);
-        let columns: usize = geometry.dims[..geometry.lane_dims].iter().map(|dim| dim.extent).product();
+        let (rows, columns) = (geometry.total(Role::Row), geometry.lanes());
         let mut depth = self.blocks.depth;
         match geometry.form {
             Form::Dot => depth *= self.lane_length().min(lanes),
-            Form::Batch => depth = depth.min(self.blocks.near_bytes / (geometry.tile[0] * lanes * size)),
+            Form::Batch => depth = depth.min(self.blocks.near_bytes / (2 * geometry.tile[0] * lanes * size)),
             // A large `b` that is read in place streams best a few long rows at a time.
             _ if !self.packed[B] && geometry.bytes(B) > self.blocks.middle_bytes as f64 => {
-                depth = depth.min((self.blocks.near_bytes / (columns * size)).max(8).max(rows.saturating_mul(4)));
+                depth = depth.min((self.blocks.near_bytes / size / columns).max(8).max(rows.saturating_mul(4)));
             }
             _ => {}
         }
@@ -151,7 +177,14 @@ impl Blocking {
         let packs = self.packed.contains(&true);
 
         // With one row of tiles nothing of `b` is used twice, and it is only held if it is packed.
-        let held = if rows <= tile_rows && packs { near_bytes } else { middle_bytes.saturating_mul(batch).min(far_bytes) };
+        let held = if rows <= tile_rows && packs {
+            near_bytes
+        } else if rows.saturating_mul(self.size(Role::Depth) * self.geometry.routines.size) <= middle_bytes / 4 {
+            // A wide block of `b` is there to pass over `a` less often, which gains nothing if `a` is small.
+            (middle_bytes / 3).saturating_mul(batch).min(far_bytes)
+        } else {
+            middle_bytes.saturating_mul(batch).min(far_bytes)
+        };
         let mut room = self.room(B, held).min(self.table_room(Role::Column));
         if self.geometry.form == Form::Elementwise {
             room = room.min(self.room(A, held)).min(self.room(OUT, held));

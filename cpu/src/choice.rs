@@ -1,6 +1,7 @@
 //! Which strategy runs a step.
 
 use crate::blocking::Blocking;
+use crate::geometry::Geometry;
 use crate::step::{A, B, OUT};
 use crate::{Isa, Step, Strategy, cost};
 
@@ -19,14 +20,32 @@ pub struct Choice {
 /// The strategy with the lowest estimated cost, on as many of `threads` as the work repays.
 pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
     let routines = isa.routines(step.scalar);
-    let arithmetic = step.terms() / (2 * routines.lanes) as f64;
-    let moves = [A, B, OUT].map(|tensor| cost::MOVE_CYCLES + step.elements(tensor) / routines.lanes as f64);
+    let arithmetic = if step.unary { 0.0 } else { step.terms() / (2 * routines.lanes) as f64 };
+    let elements = [A, B, OUT].map(|tensor| step.elements(tensor));
     let mut best: Option<Choice> = None;
+    let mut lanes_seen: Vec<(Strategy, usize)> = Vec::new();
+    // A full estimate takes microseconds, so strategies that cannot win are passed over as early as can be.
     for strategy in Strategy::all().filter(|strategy| strategy.applies(step)) {
-        let moves = if strategy.swapped { [moves[B], moves[A], moves[OUT]] } else { moves };
-        let least = arithmetic + (0..3).filter(|&tensor| strategy.packed[tensor]).map(|tensor| moves[tensor]).sum::<f64>();
-        if best.is_none_or(|best| least < best.cycles) {
-            let cycles = estimate(step, &strategy, isa);
+        let packed = || (0..3).filter(|&slot| strategy.packed[slot]).map(|slot| (slot, elements[strategy.order()[slot]]));
+        let moves: f64 = packed().map(|(_, elements)| cost::MOVE_CYCLES + elements / routines.lanes as f64).sum();
+        let beats = |least: f64| best.is_none_or(|best| cost::BLOCK_CYCLES + moves + least < best.cycles);
+        if !beats(arithmetic) {
+            continue;
+        }
+        let geometry = Geometry::new(step, &strategy, routines);
+        // A tensor that fits the nearest cache is only worth packing for the sake of longer lanes.
+        let in_vain = |(slot, elements): (usize, f64)| {
+            let without = |other: &Strategy| {
+                let packed = (0..3).all(|it| other.packed[it] == (strategy.packed[it] && it != slot));
+                packed && (other.form, other.swapped) == (strategy.form, strategy.swapped)
+            };
+            elements * routines.size as f64 <= strategy.blocks.near_bytes as f64 / 2.0
+                && lanes_seen.iter().any(|(other, lanes)| without(other) && *lanes >= geometry.lanes())
+        };
+        let hopeful = beats(geometry.least_cycles) && !packed().any(in_vain);
+        lanes_seen.push((strategy, geometry.lanes()));
+        if hopeful {
+            let cycles = cost::cycles(&Blocking::new(geometry, &strategy));
             best = best.filter(|best| best.cycles <= cycles).or(Some(Choice { strategy, cycles }));
         }
     }
@@ -37,5 +56,5 @@ pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
 
 /// The estimated cycles on one core of a strategy that applies to the step.
 pub fn estimate(step: &Step, strategy: &Strategy, isa: Isa) -> f64 {
-    cost::cycles(&Blocking::new(step, strategy, isa.routines(step.scalar)))
+    cost::cycles(&Blocking::new(Geometry::new(step, strategy, isa.routines(step.scalar)), strategy))
 }

@@ -1,6 +1,6 @@
 //! A rough count of the cycles that a blocking takes on one core. It only has to rank strategies.
 //!
-//! The constants were fitted to timings of every strategy on generated steps (the `strategies` example).
+//! The constants were set from timings on an AVX2 machine. The `strategies` example shows how well they rank.
 
 use crate::blocking::Blocking;
 use crate::geometry::Role;
@@ -13,7 +13,10 @@ use crate::transfer::{FROM, Method, TO};
 use crate::Form;
 
 /// What any move of a block costs, however small.
-pub(crate) const MOVE_CYCLES: f64 = 40.0;
+pub(crate) const MOVE_CYCLES: f64 = 80.0;
+
+/// What a block costs beside its moves and tiles.
+pub(crate) const BLOCK_CYCLES: f64 = 60.0;
 
 pub(crate) fn cycles(blocking: &Blocking) -> f64 {
     let geometry = &blocking.geometry;
@@ -22,7 +25,7 @@ pub(crate) fn cycles(blocking: &Blocking) -> f64 {
     let blocks: f64 = geometry.dims.iter().map(|dim| dim.extent as f64 / dim.block as f64).product();
     let size = geometry.routines.size as f64;
 
-    let mut work = blocks * 60.0;
+    let mut work = blocks * BLOCK_CYCLES;
     work += match geometry.form {
         Form::Copy => geometry.bytes(OUT) / size * per_element(blocking, part, Move::COPY),
         _ => blocks * tiles(blocking, part),
@@ -35,9 +38,14 @@ pub(crate) fn cycles(blocking: &Blocking) -> f64 {
             work += visits * MOVE_CYCLES + bytes / size * per_element(blocking, part, it);
         }
         if geometry.bytes(tensor) > blocking.blocks.middle_bytes as f64 {
-            let traffic = bytes * (1.0 + 2.0 * LINE as f64 / run_bytes(blocking, tensor)) / 8.0;
+            let traffic = bytes * (1.0 + 2.0 * LINE as f64 / blocking.run_bytes(tensor) as f64) / 8.0;
             // Packing waits for memory, while a tile has arithmetic to get on with.
-            *if blocking.packed[tensor] { &mut work } else { &mut memory } += traffic;
+            memory += traffic;
+            if blocking.packed[tensor] {
+                work += 0.3 * traffic;
+            } else if geometry.form != Form::Copy && geometry.vectors()[tensor] && !geometry.routines.budget.free_masks && blocking.lane_length() < geometry.routines.lanes {
+                memory += 0.5 * traffic;
+            }
         }
     }
     work.max(memory) + 0.3 * work.min(memory)
@@ -58,21 +66,6 @@ fn visits(blocking: &Blocking, tensor: usize, blocks: f64) -> f64 {
     (blocks / repeats).max(1.0)
 }
 
-/// The contiguous bytes that a block has of a tensor.
-fn run_bytes(blocking: &Blocking, tensor: usize) -> f64 {
-    let mut run = blocking.geometry.routines.size;
-    let continues = |run: usize| {
-        // A small gap wastes part of a line, but does not break the stream.
-        let near = |stride: usize| stride >= run && stride <= run.max(LINE / 2);
-        let dims = blocking.geometry.dims.iter().filter(move |dim| dim.block > 1 && near(dim.strides[tensor].unsigned_abs()));
-        dims.map(move |dim| dim.strides[tensor].unsigned_abs() * dim.block).min()
-    };
-    while let Some(longer) = continues(run) {
-        run = longer;
-    }
-    run as f64
-}
-
 fn per_element(blocking: &Blocking, part: &Part, it: Move) -> f64 {
     let (route, _) = part.route(it, blocking);
     let routines = &blocking.geometry.routines;
@@ -84,7 +77,7 @@ fn per_element(blocking: &Blocking, part: &Part, it: Move) -> f64 {
             let vectors = length.div_ceil(width) as f64 * (1.0 + (width as f64).sqrt() / 2.0) + partial;
             (vectors + 12.0 / route.length(FROM) as f64) / length as f64
         }
-        Method::Elements => 1.5,
+        Method::Elements => 1.2,
     }
 }
 
@@ -117,7 +110,7 @@ fn tiles(blocking: &Blocking, part: &Part) -> f64 {
     let overhead = tiles * (12.0 + 5.0 * steps / inner as f64) + (rows * columns) as f64 * per_sum;
     let mut arithmetic = steps * geometry.step_cycles(rows, columns, geometry.tile) * (1.0 + 0.2 * masked);
     arithmetic += steps * tiles * masked * 2.0 * if geometry.read() == Read::Element { 1 } else { height + across } as f64;
-    if geometry.read() == Read::Vector && blocking.bytes(B) > 2 * blocking.blocks.near_bytes {
+    if geometry.read() == Read::Vector && blocking.bytes(B) > blocking.blocks.near_bytes {
         arithmetic *= 1.15;
     }
 

@@ -45,16 +45,16 @@ pub(crate) struct Geometry {
     pub(crate) lane_dims: usize,
     /// The most rows and columns of a tile.
     pub(crate) tile: [usize; 2],
+    /// The cycles of all tiles' arithmetic, which no blocking can beat.
+    pub(crate) least_cycles: f64,
+    bytes: [f64; 3],
 }
 
 impl Geometry {
     pub(crate) fn new(step: &Step, strategy: &Strategy, routines: Routines) -> Self {
         let form = strategy.form;
         let dim = |it: &crate::table::Loop<3>| {
-            let mut strides = it.strides;
-            if strategy.swapped {
-                strides.swap(A, B);
-            }
+            let strides = strategy.order().map(|tensor| it.strides[tensor]);
             let held = strides.map(|stride| stride != 0);
             let role = match held {
                 [_, _, false] => Role::Depth,
@@ -66,11 +66,12 @@ impl Geometry {
             Dim { role, extent: it.extent, strides, held, block: 1, grain: 1 }
         };
         let dims = step.loops.iter().map(dim).collect();
-        let mut geometry = Self { form, unary: step.unary, routines, dims, lane_dims: 0, tile: [1, 1] };
+        let bytes = strategy.order().map(|tensor| step.elements(tensor) * routines.size as f64);
+        let mut geometry = Self { form, unary: step.unary, routines, dims, lane_dims: 0, tile: [1, 1], least_cycles: 0.0, bytes };
         geometry.sort(strategy.packed);
         if form != Form::Copy {
             geometry.find_lanes(strategy.packed);
-            geometry.tile = geometry.best_tile();
+            (geometry.tile, geometry.least_cycles) = geometry.best_tile();
             geometry.set_grains();
         }
         geometry
@@ -104,8 +105,7 @@ impl Geometry {
 
     /// The distinct bytes of a whole tensor.
     pub(crate) fn bytes(&self, tensor: usize) -> f64 {
-        let extents = self.dims.iter().filter(|dim| dim.strides[tensor] != 0).map(|dim| dim.extent as f64);
-        extents.product::<f64>() * self.routines.size as f64
+        self.bytes[tensor]
     }
 
     /// Orders each role's axes as they lie in the largest tensor that a tile reaches in place.
@@ -145,9 +145,14 @@ impl Geometry {
         self.dims[..self.lane_dims.saturating_sub(1)].iter().map(|dim| dim.extent).product()
     }
 
-    /// The shape that takes the fewest cycles over all rows and columns.
-    fn best_tile(&self) -> [usize; 2] {
-        let lanes: usize = self.dims[..self.lane_dims].iter().map(|dim| dim.extent).product();
+    /// The elements along all lane axes.
+    pub(crate) fn lanes(&self) -> usize {
+        self.dims[..self.lane_dims].iter().map(|dim| dim.extent).product()
+    }
+
+    /// The shape that takes the fewest cycles, and those.
+    fn best_tile(&self) -> ([usize; 2], f64) {
+        let lanes = self.lanes();
         let (rows, mut columns) = (self.total(Role::Row), self.total(Role::Column));
         let partial = !lanes.is_multiple_of(self.routines.lanes) && !self.overlaps(lanes);
         if self.lane_role() == Role::Column {
@@ -161,7 +166,10 @@ impl Geometry {
             let tile = [self.most_rows(width, partial)?.min(rows), width];
             Some((self.step_cycles(rows, columns, tile), tile))
         });
-        shapes.min_by(|x, y| x.0.total_cmp(&y.0)).map_or([1, 1], |(_, tile)| tile)
+        let (cycles, tile) = shapes.min_by(|x, y| x.0.total_cmp(&y.0)).unwrap_or((0.0, [1, 1]));
+        let terms: f64 = self.dims.iter().map(|dim| dim.extent as f64).product();
+        let vectors = terms / lanes as f64 * lanes.div_ceil(self.routines.lanes) as f64;
+        (tile, cycles * vectors / (rows as f64 * columns as f64))
     }
 
     /// Whether a run of so many lanes ends in a whole vector that overlaps the one before, instead of a partial one.

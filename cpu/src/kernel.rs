@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::ahead::Ahead;
 use crate::block::Block;
 use crate::blocking::Blocking;
-use crate::geometry::Role;
+use crate::geometry::{Geometry, Role};
 use crate::number::Beta;
 use crate::packing::Packing;
 use crate::simd::LINE;
@@ -81,7 +81,7 @@ impl Kernel {
         if !strategy.applies(step) {
             return None;
         }
-        let blocking = Blocking::new(step, &strategy, isa.routines(step.scalar));
+        let blocking = Blocking::new(Geometry::new(step, &strategy, isa.routines(step.scalar)), &strategy);
         let packing = Packing::new(&blocking);
         let dims = &blocking.geometry.dims;
 

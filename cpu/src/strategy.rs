@@ -35,14 +35,12 @@ pub struct Blocks {
     pub middle_bytes: usize,
     /// The most bytes of a packed block.
     pub far_bytes: usize,
-    /// The most bytes of a block that is fetched while the one before it is worked on.
-    pub ahead_bytes: usize,
 }
 
 impl Default for Blocks {
     /// Measured on a processor with 32 KiB of first-level and 512 KiB of second-level cache for each core.
     fn default() -> Self {
-        Self { depth: 256, fan_in: 128, run_bytes: 256, near_bytes: 16 << 10, middle_bytes: 192 << 10, far_bytes: 2 << 20, ahead_bytes: 256 << 10 }
+        Self { depth: 256, fan_in: 128, run_bytes: 256, near_bytes: 32 << 10, middle_bytes: 192 << 10, far_bytes: 2 << 20 }
     }
 }
 
@@ -72,6 +70,11 @@ impl Strategy {
                 [false, true].map(|swapped| Self { form, swapped, packed, blocks: Blocks::default(), threads: 1 })
             })
         })
+    }
+
+    /// Which of the step's tensors it takes for `a`, `b` and the output.
+    pub(crate) fn order(&self) -> [usize; 3] {
+        if self.swapped { [B, A, OUT] } else { [A, B, OUT] }
     }
 
     /// Whether it can run the step. Some strategy applies to every step.

@@ -79,6 +79,8 @@ pub(crate) struct Transfer {
     outer: Vec<[isize; 2]>,
     /// The runs or elements at each outer offset.
     inner: Vec<[isize; 2]>,
+    /// Instead of `inner`, a long loop of single elements.
+    along: Option<Loop<2>>,
     /// How many elements are contiguous in the target.
     length: usize,
     /// A transpose's source offset for each of those elements, with the last repeated to fill a register.
@@ -94,11 +96,13 @@ impl Transfer {
         const INNER: usize = 32;
         let length = route.length(TO);
         let Route { method, contiguous: [from, to], mut others, far } = route;
-        let (mut sources, mut targets, mut inner) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut sources, mut targets, mut inner, mut along) = (Vec::new(), Vec::new(), Vec::new(), None);
         if method == Method::Transpose {
             sources.extend(table([0; 2], to).iter().map(|offsets| offsets[FROM]));
             sources.resize(length.next_multiple_of(LINE / 4), sources[length - 1]);
             targets.extend(table([0; 2], from).iter().map(|offsets| offsets[TO]));
+        } else if let Some(long) = others.iter().position(|it| method == Method::Elements && 2 * it.extent >= INNER) {
+            along = Some(others.remove(long));
         } else {
             let mut count = 1;
             let mut taken = 0;
@@ -109,7 +113,7 @@ impl Transfer {
             inner = table([0; 2], others.drain(..taken));
         }
         let entries = (routines.transfer)(method);
-        Self { entries, outer: table(start, others), inner, length, sources, targets, far }
+        Self { entries, outer: table(start, others), inner, along, length, sources, targets, far }
     }
 
     /// # Safety
@@ -164,17 +168,33 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Elements<N, UPDAT
 
     #[inline(always)]
     unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
-        let (update, mask) = (*update, Some(S::mask(N::SIZE)));
+        let update = *update;
         for outer in &plan.outer {
-            let (from, to) = (from.offset(outer[FROM]), to.offset(outer[TO]));
-            for inner in &plan.inner {
-                let (from, to) = (from.offset(inner[FROM]), to.offset(inner[TO]));
-                if UPDATE {
-                    N::write(load(from, mask), to, mask, &update);
-                } else {
-                    ptr::copy_nonoverlapping(from, to, N::SIZE);
+            let (mut from, mut to) = (from.offset(outer[FROM]), to.offset(outer[TO]));
+            if let Some(Loop { extent, strides }) = plan.along {
+                for _ in 0..extent {
+                    Self::one::<S>(from, to, &update);
+                    (from, to) = (from.wrapping_offset(strides[FROM]), to.wrapping_offset(strides[TO]));
                 }
             }
+            for inner in &plan.inner {
+                Self::one::<S>(from.offset(inner[FROM]), to.offset(inner[TO]), &update);
+            }
+        }
+    }
+}
+
+impl<N, const UPDATE: bool> Elements<N, UPDATE> {
+    #[inline(always)]
+    unsafe fn one<S: Simd>(from: *const u8, to: *mut u8, update: &Update)
+    where
+        N: Number<S>,
+    {
+        if UPDATE {
+            let mask = Some(S::mask(N::SIZE));
+            N::write(load(from, mask), to, mask, update);
+        } else {
+            ptr::copy_nonoverlapping(from, to, N::SIZE);
         }
     }
 }

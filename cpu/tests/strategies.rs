@@ -65,7 +65,6 @@ fn cases() -> impl Strategy<Value = Case> {
         near_bytes: 1 << bits,
         middle_bytes: 3 << bits,
         far_bytes: 8 << bits,
-        ahead_bytes: 4 << bits,
     });
     let blocks = prop_oneof![Just(Blocks::default()), tiny];
     (axes, prop::bool::weighted(0.25), blocks, select(vec![1, 1, 2, 3, 7]), 1..=2_i8, 0..=2_i8)

@@ -12,7 +12,7 @@ const CHUNK_BYTES: [usize; 2] = [64 << 10, 512 << 10];
 const LARGE_BYTES: usize = 2 << 20;
 const HUGE_BYTES: usize = 256 << 20;
 
-/// Each trial arranges the whole graph again, which is too slow for more nodes than this.
+/// Every result that chunks share stays alive, and placing them is too slow for more nodes than this.
 const MOST_NODES: usize = 4096;
 
 /// How many of the output's labels are tried.
@@ -49,16 +49,15 @@ pub(super) fn choose(graph: &mut Graph, chooser: &mut Chooser, cycles: &mut f64,
     for &(bytes, whole_extent, label) in labels.iter().take(LABELS) {
         for budget in CHUNK_BYTES.into_iter().filter(|&budget| bytes > 2 * budget) {
             let chunking = Chunking { label, whole_extent };
-            let mut chunk = graph.clone();
-            chunk.extents[label] = chunk_extent(whole_extent, bytes.div_ceil(budget), threads);
-            arrange(&mut chunk, chooser);
+            let chunk = graph.with_extent(label, chunk_extent(whole_extent, bytes.div_ceil(budget), threads));
             let found = chunked_cycles(&chunk, chunking, chooser, threads) + spill_cycles(&chunk, Some(chunking));
             if found < best.0 {
                 best = (found, Some((chunk, chunking)));
             }
         }
     }
-    let (chunk, chunking) = best.1?;
+    let (mut chunk, chunking) = best.1?;
+    arrange(&mut chunk, chooser);
     (*graph, *cycles) = (chunk, best.0);
     Some(chunking)
 }

@@ -29,14 +29,7 @@ pub(super) fn emit(graph: &Graph, chunking: Option<Chunking>, chooser: &mut Choo
         ops
     };
     let ops = chunk_ops(graph);
-    let last = (!whole_extent.is_multiple_of(extent)).then(|| {
-        let mut shorter = graph.clone();
-        shorter.extents[label] = whole_extent % extent;
-        for tensor in graph.intermediates() {
-            shorter.lay_out(tensor, &graph.tensors[tensor].labels().collect::<Vec<_>>());
-        }
-        chunk_ops(&shorter)
-    });
+    let last = (!whole_extent.is_multiple_of(extent)).then(|| chunk_ops(&graph.with_extent(label, whole_extent % extent)));
     let count = whole_extent.div_ceil(extent);
     let threads = threads.min(count).min((cycles / CYCLES_PER_THREAD) as usize).max(1);
     let operands = graph.tensors.len() - graph.nodes.len();

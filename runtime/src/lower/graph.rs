@@ -127,6 +127,14 @@ impl Graph {
         }
     }
 
+    /// The same graph with another extent for a label, and the intermediates in the same orders.
+    pub(super) fn with_extent(&self, label: Label, extent: usize) -> Self {
+        let mut graph = self.clone();
+        graph.extents[label] = extent;
+        self.intermediates().for_each(|tensor| graph.lay_out(tensor, &self.tensors[tensor].labels().collect::<Vec<_>>()));
+        graph
+    }
+
     /// The bytes of a tensor's distinct labels.
     pub(super) fn bytes(&self, tensor: usize) -> usize {
         self.tensors[tensor].labels().map(|label| self.extents[label]).fold(self.scalar.size(), usize::saturating_mul)
