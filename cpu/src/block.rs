@@ -2,19 +2,19 @@
 
 use crate::ahead::{Ahead, Lines};
 use crate::geometry::{Geometry, Role, even_split};
+use crate::mover::Mover;
 use crate::packing::{Move, Packing, Part, seen};
 use crate::step::{A, B, OUT};
 use crate::table::{Loop, add, merge, table};
 use crate::tile::{Depth, Offsets, Pass, Shape};
-use crate::transfer::Transfer;
 use crate::{Form, Update};
 
 pub(crate) struct Block {
     /// For `a` and `b`.
-    pub(crate) pack: [Transfers; 2],
-    pub(crate) unpack: Transfers,
-    pub(crate) merge: Transfers,
-    copy: Transfers,
+    pub(crate) pack: [Mover; 2],
+    pub(crate) unpack: Mover,
+    pub(crate) merge: Mover,
+    copy: Mover,
     passes: Vec<Pass>,
     /// How many tiles the passes have.
     pub(crate) tiles: usize,
@@ -22,45 +22,35 @@ pub(crate) struct Block {
     pub(crate) lines: [Option<Lines>; 3],
 }
 
-/// One move of every part of a block.
-#[derive(Default)]
-pub(crate) struct Transfers(Vec<Transfer>);
-
-impl Transfers {
-    /// # Safety
-    /// As for [`Transfer::run`].
-    #[inline]
-    pub(crate) unsafe fn run(&self, from: *const u8, to: *mut u8, update: &Update) {
-        // SAFETY: passed on to the caller.
-        self.0.iter().for_each(|transfer| unsafe { transfer.run(from, to, update) });
-    }
-}
-
 impl Block {
     /// The block that takes so much of each axis.
     pub(crate) fn new(packing: &Packing<'_>, extents: &[usize]) -> Self {
         let blocking = packing.blocking;
         let parts = packing.parts(extents);
-        let transfers = |needed: bool, it: Move| {
-            let routes = parts.iter().filter(|_| needed).map(|part| part.route(it, blocking));
-            Transfers(routes.map(|(route, start)| Transfer::new(route, start, &blocking.geometry.routines)).collect())
+        let mover = |needed: bool, it: Move| {
+            Mover::new(parts.iter().filter(|_| needed).map(|part| part.load(it, blocking)), &blocking.geometry.routines)
         };
         let copies = blocking.geometry.form == Form::Copy;
         let (passes, tiles) = if copies { (Vec::new(), 0) } else { passes(packing, &parts) };
         let lines = |tensor: usize| {
             let dims = blocking.geometry.dims.iter().zip(extents);
             let loops = dims.map(|(dim, &extent)| Loop { extent, strides: [dim.strides[tensor]] });
-            (!copies && blocking.fetches_ahead(tensor)).then(|| Lines::new(loops.collect(), blocking.geometry.routines.size))
+            (!copies && blocking.fetches_ahead(tensor)).then(|| Lines::new(loops.collect(), blocking.geometry.stored[tensor].size()))
         };
         Self {
-            pack: [A, B].map(|operand| transfers(blocking.packed[operand], Move::pack(operand))),
-            unpack: transfers(blocking.packed[OUT], Move::UNPACK),
-            merge: transfers(blocking.packed[OUT] && blocking.count(Role::Depth) > 1, Move::MERGE),
-            copy: transfers(copies, Move::COPY),
+            pack: [A, B].map(|operand| mover(blocking.packed[operand], Move::pack(operand))),
+            unpack: mover(blocking.packed[OUT], Move::UNPACK),
+            merge: mover(blocking.packed[OUT] && blocking.count(Role::Depth) > 1, Move::MERGE),
+            copy: mover(copies, Move::COPY),
             passes,
             tiles,
             lines: [A, B, OUT].map(lines),
         }
+    }
+
+    /// The spare buffer that its conversions need.
+    pub(crate) fn spare_bytes(&self) -> usize {
+        self.pack.iter().chain([&self.unpack]).map(|mover| mover.spare_bytes).max().unwrap_or(0)
     }
 
     /// # Safety
@@ -69,7 +59,7 @@ impl Block {
     pub(crate) unsafe fn compute(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
         // SAFETY: passed on to the caller; an entry exists only for an instruction set that the processor has.
         unsafe {
-            self.copy.run(b, out, update);
+            self.copy.run(b, out, update, std::ptr::null_mut());
             self.passes.iter().for_each(|pass| (pass.entry)(pass, a, b, out, update, ahead));
         }
     }
@@ -120,6 +110,7 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
                     partial_bytes: lanes * size,
                     fold,
                     ones: geometry.unary,
+                    conjugated: geometry.conjugated,
                     prefetch: far_output && blocking.size(Role::Depth) >= PREFETCH_DEPTH,
                 });
             }

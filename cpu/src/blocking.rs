@@ -82,7 +82,7 @@ impl Blocking {
             let next = strides.filter(|&(stride, block)| block > 1 && (run..=run.max(LINE / 2)).contains(&stride));
             next.map(|(stride, block)| stride * block).min()
         };
-        std::iter::successors(Some(self.geometry.routines.size), longer).last().unwrap_or_default()
+        std::iter::successors(Some(self.geometry.stored[tensor].size()), longer).last().unwrap_or_default()
     }
 
     fn dims(&self, role: Role) -> impl Iterator<Item = &Dim> {

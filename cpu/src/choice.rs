@@ -19,7 +19,7 @@ pub struct Choice {
 
 /// The strategy with the lowest estimated cost, on as many of `threads` as the work repays.
 pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
-    let routines = isa.routines(step.scalar);
+    let routines = isa.routines(step.types.compute);
     let arithmetic = if step.unary { 0.0 } else { step.terms() / (2 * routines.lanes) as f64 };
     let elements = [A, B, OUT].map(|tensor| step.elements(tensor));
     let mut best: Option<Choice> = None;
@@ -56,5 +56,5 @@ pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
 
 /// The estimated cycles on one core of a strategy that applies to the step.
 pub fn estimate(step: &Step, strategy: &Strategy, isa: Isa) -> f64 {
-    cost::cycles(&Blocking::new(Geometry::new(step, strategy, isa.routines(step.scalar)), strategy))
+    cost::cycles(&Blocking::new(Geometry::new(step, strategy, isa.routines(step.types.compute)), strategy))
 }

@@ -38,7 +38,7 @@ pub(crate) fn cycles(blocking: &Blocking) -> f64 {
             work += visits * MOVE_CYCLES + bytes / size * per_element(blocking, part, it);
         }
         if geometry.bytes(tensor) > blocking.blocks.middle_bytes as f64 {
-            let traffic = bytes * (1.0 + 2.0 * LINE as f64 / blocking.run_bytes(tensor) as f64) / 8.0;
+            let traffic = bytes / size * geometry.stored[tensor].size() as f64 * (1.0 + 2.0 * LINE as f64 / blocking.run_bytes(tensor) as f64) / 8.0;
             // Packing waits for memory, while a tile has arithmetic to get on with.
             memory += traffic;
             if blocking.packed[tensor] {
@@ -67,11 +67,19 @@ fn visits(blocking: &Blocking, tensor: usize, blocks: f64) -> f64 {
 }
 
 fn per_element(blocking: &Blocking, part: &Part, it: Move) -> f64 {
-    let (route, _) = part.route(it, blocking);
+    let load = part.load(it, blocking);
+    let route = load.route(true);
     let routines = &blocking.geometry.routines;
     let (length, width) = (route.length(TO), routines.lanes);
     let partial = if length.is_multiple_of(width) || routines.budget.free_masks { 0.0 } else { 1.5 };
-    match route.method {
+    let converts = load.scalars[FROM] != load.scalars[TO];
+    let conversion = match route.method {
+        _ if !converts => 0.0,
+        Method::Transpose => 2.0 / width as f64,
+        _ if length < width => 2.0,
+        _ => 1.0 / width as f64,
+    };
+    conversion + match route.method {
         Method::Runs => (length.div_ceil(width) as f64 + 2.0 + partial) / length as f64,
         Method::Transpose => {
             let vectors = length.div_ceil(width) as f64 * (1.0 + (width as f64).sqrt() / 2.0) + partial;

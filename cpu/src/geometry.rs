@@ -3,7 +3,7 @@
 use crate::isa::Routines;
 use crate::step::{A, B, OUT};
 use crate::tile::{self, MAX_COLUMNS, MAX_ROWS, Read, Shape};
-use crate::{Form, Step, Strategy};
+use crate::{Form, Scalar, Step, Strategy};
 
 /// An axis's part in a batched matrix product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +39,9 @@ pub(crate) struct Geometry {
     pub(crate) form: Form,
     pub(crate) unary: bool,
     pub(crate) routines: Routines,
+    /// After any swap.
+    pub(crate) stored: [Scalar; 3],
+    pub(crate) conjugated: [bool; 2],
     /// The lane axes, and then the others by role. Within a role the fastest comes first.
     pub(crate) dims: Vec<Dim>,
     /// How many axes the lanes run along. With none, a register holds one element.
@@ -66,8 +69,10 @@ impl Geometry {
             Dim { role, extent: it.extent, strides, held, block: 1, grain: 1 }
         };
         let dims = step.loops.iter().map(dim).collect();
-        let bytes = strategy.order().map(|tensor| step.elements(tensor) * routines.size as f64);
-        let mut geometry = Self { form, unary: step.unary, routines, dims, lane_dims: 0, tile: [1, 1], least_cycles: 0.0, bytes };
+        let stored = strategy.order().map(|tensor| step.types.stored[tensor]);
+        let conjugated = [A, B].map(|slot| step.types.conjugated[strategy.order()[slot]]);
+        let bytes = strategy.order().map(|tensor| step.elements(tensor) * step.types.stored[tensor].size() as f64);
+        let mut geometry = Self { form, unary: step.unary, routines, stored, conjugated, dims, lane_dims: 0, tile: [1, 1], least_cycles: 0.0, bytes };
         geometry.sort(strategy.packed);
         if form != Form::Copy {
             geometry.find_lanes(strategy.packed);
@@ -203,7 +208,7 @@ impl Geometry {
 
     /// Makes blocks whole numbers of tiles, and of registers along an axis that packing may transpose.
     fn set_grains(&mut self) {
-        let Routines { size, lanes: width, .. } = self.routines;
+        let (width, sizes) = (self.routines.lanes, self.stored.map(|scalar| scalar.size() as isize));
         if let Some(last) = self.lane_dims.checked_sub(1) {
             let (inner, extent) = (self.inner_lanes(), self.dims[last].extent);
             let panel = if self.lane_role() == Role::Column { self.tile[1] * width } else { width };
@@ -215,7 +220,7 @@ impl Geometry {
             let first = index == 0 || self.dims[index - 1].role != self.dims[index].role;
             let dim = &mut self.dims[index];
             dim.grain = match dim.role {
-                _ if dim.strides.contains(&(size as isize)) && dim.role != Role::Row => width,
+                _ if (0..3).any(|tensor| dim.strides[tensor] == sizes[tensor]) && dim.role != Role::Row => width,
                 Role::Row if first => self.tile[0],
                 Role::Column if first && self.form != Form::Outer => self.tile[1],
                 _ => 1,

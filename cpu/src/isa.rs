@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Scalar;
+use crate::{Scalar, convert};
 use crate::number::{Number, Over};
 #[cfg(target_arch = "aarch64")]
 use crate::simd::neon::Neon;
@@ -37,7 +37,7 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             (Kind::Avx512, has!("avx512f") && has!("avx512dq") && has!("avx512vl") && has!("avx512bw")),
             #[cfg(target_arch = "x86_64")]
-            (Kind::Avx2, has!("avx2") && has!("fma")),
+            (Kind::Avx2, has!("avx2") && has!("fma") && has!("f16c")),
             #[cfg(target_arch = "aarch64")]
             (Kind::Neon, std::arch::is_aarch64_feature_detected!("neon")),
             (Kind::Portable, true),
@@ -73,6 +73,7 @@ impl fmt::Display for Isa {
 /// One instruction set's routines for one element type, and what planning needs to know of them.
 #[derive(Clone, Copy)]
 pub(crate) struct Routines {
+    pub(crate) scalar: Scalar,
     /// The bytes of an element.
     pub(crate) size: usize,
     /// The elements in a register.
@@ -80,6 +81,7 @@ pub(crate) struct Routines {
     pub(crate) budget: Budget,
     pub(crate) tile: fn(Shape) -> Entry<Pass>,
     pub(crate) transfer: fn(Method) -> [Entry<Transfer>; 2],
+    pub(crate) convert: fn(Scalar, Scalar) -> Entry<Transfer>,
 }
 
 impl Routines {
@@ -87,22 +89,30 @@ impl Routines {
     where
         f32: Real<S>,
         f64: Real<S>,
+        i32: Real<S>,
+        i64: Real<S>,
     {
         match scalar {
-            Scalar::F32 => Self::new::<S, Over<f32, false>>(),
-            Scalar::F64 => Self::new::<S, Over<f64, false>>(),
-            Scalar::Complex32 => Self::new::<S, Over<f32, true>>(),
-            Scalar::Complex64 => Self::new::<S, Over<f64, true>>(),
+            Scalar::F32 => Self::new::<S, Over<f32, false>>(scalar),
+            Scalar::F64 => Self::new::<S, Over<f64, false>>(scalar),
+            Scalar::Complex32 => Self::new::<S, Over<f32, true>>(scalar),
+            Scalar::Complex64 => Self::new::<S, Over<f64, true>>(scalar),
+            Scalar::I32 => Self::new::<S, Over<i32, false>>(scalar),
+            Scalar::I64 => Self::new::<S, Over<i64, false>>(scalar),
+            #[cfg(feature = "half")]
+            Scalar::F16 | Scalar::Bf16 => panic!("a step does not compute in {scalar:?}"),
         }
     }
 
-    fn new<S: Simd, N: Number<S>>() -> Self {
+    fn new<S: Simd, N: Number<S>>(scalar: Scalar) -> Self {
         Self {
+            scalar,
             size: N::SIZE,
             lanes: S::BYTES / N::SIZE,
             budget: Budget::of::<S, N>(),
             tile: tile::entry::<S, N>,
             transfer: transfer::entries::<S, N>,
+            convert: convert::entry::<S>,
         }
     }
 }

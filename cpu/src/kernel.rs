@@ -28,8 +28,6 @@ pub struct Kernel {
     start: [isize; 3],
     /// What stands for `a` in a sum.
     ones: Option<&'static [u8]>,
-    /// Whether the step is one block with nothing to pack.
-    direct: bool,
     /// Indexed by which axes are at their shorter last block.
     blocks: Vec<Block>,
     /// The cuts of the output, columns first.
@@ -46,6 +44,7 @@ pub struct Kernel {
     /// How many buffers a sum passes through; 0 if tiles write the output itself.
     levels: usize,
     buffers: [usize; 3],
+    spare_bytes: usize,
     threads: usize,
 }
 
@@ -81,7 +80,7 @@ impl Kernel {
         if !strategy.applies(step) {
             return None;
         }
-        let blocking = Blocking::new(Geometry::new(step, &strategy, isa.routines(step.scalar)), &strategy);
+        let blocking = Blocking::new(Geometry::new(step, &strategy, isa.routines(step.types.compute)), &strategy);
         let packing = Packing::new(&blocking);
         let dims = &blocking.geometry.dims;
 
@@ -104,14 +103,15 @@ impl Kernel {
 
         let (depth_blocks, fan_in) = (blocking.count(Role::Depth), blocking.blocks.fan_in);
         let levels = 1 + (depth_blocks.div_ceil(blocking.parts) - 1).checked_ilog(fan_in).unwrap_or(0) as usize;
+        let blocks: Vec<_> = shapes.iter().map(|extents| Block::new(&packing, extents)).collect();
         let mut kernel = Self {
             strategy,
             tile: blocking.geometry.tile,
             sizes: [Role::Depth, Role::Column, Role::Row, Role::Batch].map(|role| blocking.size(role)),
             start: step.start,
-            ones: step.unary.then(|| ones(step.scalar)),
-            direct: kept.is_empty() && summed.is_empty() && !blocking.packed.contains(&true),
-            blocks: shapes.iter().map(|extents| Block::new(&packing, extents)).collect(),
+            ones: step.unary.then(|| ones(step.types.compute)),
+            spare_bytes: blocks.iter().map(Block::spare_bytes).max().unwrap_or(0),
+            blocks,
             kept,
             summed,
             edges,
@@ -151,7 +151,7 @@ impl Kernel {
 
     /// One thread's buffers.
     fn seat_bytes(&self) -> usize {
-        self.buffers[A] + self.buffers[B] + self.levels * self.buffers[OUT]
+        self.spare_bytes + self.buffers[A] + self.buffers[B] + self.levels * self.buffers[OUT]
     }
 
     fn units(&self) -> usize {
@@ -175,17 +175,56 @@ impl Kernel {
     /// - `a`, `b` and `out` are the elements at index 0, and are valid at every offset of the step's axes.
     /// - The output's elements are distinct, overlap no operand, and are initialised unless `update` discards them.
     /// - `scratch` is aligned to [`SCRATCH_ALIGN`] and valid for [`scratch_bytes`](Self::scratch_bytes).
-    /// - The addresses in `update` hold elements of the step's type.
+    /// - The addresses in `update` hold elements of the step's compute type.
     #[inline]
     pub unsafe fn run(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update, scratch: *mut u8) {
         let (a, b) = (self.ones.map_or(a, <[u8]>::as_ptr).offset(self.start[A]), b.offset(self.start[B]));
         let (a, b) = if self.strategy.swapped { (b, a) } else { (a, b) };
         let out = out.offset(self.start[OUT]);
-        if self.direct {
+        if self.output_blocks > 1 || self.depth_blocks > 1 {
+            Run { kernel: self, operands: [a, b], out, update, scratch }.all();
+        } else if self.buffers == [0; 3] {
             self.blocks[0].compute(a, b, out, update, &mut Ahead::default());
         } else {
-            Run { kernel: self, operands: [a, b], out, update, scratch }.all();
+            self.run_only_block([a, b], out, update, self.seat(scratch, 0));
         }
+    }
+
+    /// A small step is one block, and cannot afford the loops around it.
+    unsafe fn run_only_block(&self, operands: [*const u8; 2], out: *mut u8, update: &Update, mut seat: Seat) {
+        let [a, b] = self.pack(&mut seat, operands, Place::default());
+        let (block, ahead) = (&self.blocks[0], &mut Ahead::default());
+        if self.levels == 0 {
+            block.compute(a, b, out, update, ahead);
+        } else {
+            block.compute(a, b, seat.levels, &Update::OVERWRITE, ahead);
+            block.unpack.run(seat.levels, out, update, seat.spare);
+        }
+    }
+
+    #[inline]
+    fn seat(&self, scratch: *mut u8, number: usize) -> Seat {
+        let spare = scratch.wrapping_add(self.shared_bytes() + number * self.seat_bytes());
+        let a = spare.wrapping_add(self.spare_bytes);
+        let b = a.wrapping_add(self.buffers[A]);
+        Seat { spare, operands: [a, b], holds: [None; 2], levels: b.wrapping_add(self.buffers[B]) }
+    }
+
+    /// A block's operands as its tiles see them. It packs those that need it, unless the seat holds them already.
+    #[inline(always)]
+    unsafe fn pack(&self, seat: &mut Seat, mut operands: [*const u8; 2], place: Place) -> [*const u8; 2] {
+        for operand in [A, B] {
+            operands[operand] = operands[operand].offset(place.offsets[operand]);
+            if self.buffers[operand] > 0 {
+                let wanted = Some((place.offsets[operand], place.shape & self.edges[operand]));
+                if std::mem::replace(&mut seat.holds[operand], wanted) != wanted {
+                    let mover = &self.blocks[place.shape].pack[operand];
+                    mover.run(operands[operand], seat.operands[operand], &Update::OVERWRITE, seat.spare);
+                }
+                operands[operand] = seat.operands[operand];
+            }
+        }
+        operands
     }
 }
 
@@ -199,13 +238,15 @@ impl fmt::Debug for Kernel {
 /// A register's worth of ones.
 fn ones(scalar: Scalar) -> &'static [u8] {
     fn bytes<T>(values: &'static [T]) -> &'static [u8] {
-        // SAFETY: floats have no padding.
+        // SAFETY: numbers have no padding.
         unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
     }
     // A complex sum reads only the real parts.
-    match scalar {
-        Scalar::F32 | Scalar::Complex32 => bytes(&[1.0_f32; LINE / 4]),
-        Scalar::F64 | Scalar::Complex64 => bytes(&[1.0_f64; LINE / 8]),
+    match scalar.part().unwrap_or(scalar) {
+        Scalar::F64 => bytes(&[1.0_f64; LINE / 8]),
+        Scalar::I32 => bytes(&[1_i32; LINE / 4]),
+        Scalar::I64 => bytes(&[1_i64; LINE / 8]),
+        _ => bytes(&[1.0_f32; LINE / 4]),
     }
 }
 
@@ -223,6 +264,7 @@ unsafe impl Sync for Run<'_> {}
 
 /// One thread's buffers.
 struct Seat {
+    spare: *mut u8,
     operands: [*mut u8; 2],
     /// The offset and shape of the block that each operand's buffer holds.
     holds: [Option<(isize, usize)>; 2],
@@ -233,9 +275,7 @@ impl Run<'_> {
     unsafe fn all(&self) {
         let kernel = self.kernel;
         share(kernel.threads, kernel.units(), &|seat, units| {
-            let a = self.scratch.add(kernel.shared_bytes() + seat * kernel.seat_bytes());
-            let b = a.add(kernel.buffers[A]);
-            let mut seat = Seat { operands: [a, b], holds: [None; 2], levels: b.add(kernel.buffers[B]) };
+            let mut seat = kernel.seat(self.scratch, seat);
             for unit in units {
                 if kernel.levels == 0 { self.in_place(&mut seat, unit) } else { self.buffered(&mut seat, unit) }
             }
@@ -271,7 +311,7 @@ impl Run<'_> {
         let top = if parts > 1 { self.part(unit) } else { self.level(seat, self.kernel.levels - 1) };
         self.sum(seat, unit / parts, place, depths, self.kernel.levels - 1, top);
         if parts == 1 {
-            self.kernel.blocks[place.shape].unpack.run(top, self.out.offset(place.offsets[OUT]), self.update);
+            self.kernel.blocks[place.shape].unpack.run(top, self.out.offset(place.offsets[OUT]), self.update, seat.spare);
         }
     }
 
@@ -286,7 +326,7 @@ impl Run<'_> {
             } else {
                 let below = self.level(seat, level - 1);
                 self.sum(seat, output, place, first..depths.end.min(first + stride), level - 1, below);
-                self.kernel.blocks[place.shape].merge.run(below, into, &update);
+                self.kernel.blocks[place.shape].merge.run(below, into, &update, seat.spare);
             }
             update = Update::ADD;
         }
@@ -296,28 +336,19 @@ impl Run<'_> {
     unsafe fn join_parts(&self, index: usize) {
         let place = Place::default().moved(&self.kernel.kept, index);
         let (block, first) = (&self.kernel.blocks[place.shape], index * self.kernel.parts);
+        let spare = self.kernel.seat(self.scratch, 0).spare;
         for unit in first + 1..first + self.kernel.parts {
-            block.merge.run(self.part(unit), self.part(first), &Update::ADD);
+            block.merge.run(self.part(unit), self.part(first), &Update::ADD, spare);
         }
-        block.unpack.run(self.part(first), self.out.offset(place.offsets[OUT]), self.update);
+        block.unpack.run(self.part(first), self.out.offset(place.offsets[OUT]), self.update, spare);
     }
 
-    /// Runs one block, given by its numbers in the output and the depth, into a buffer or else the output. It packs
-    /// what the seat does not hold yet, and fetches ahead for the block that is likely to be `next`.
+    /// Runs one block, given by its numbers in the output and the depth, into a buffer or else the output. It
+    /// fetches ahead for the block that is likely to be `next`.
     unsafe fn compute(&self, seat: &mut Seat, block: [usize; 2], next: [usize; 2], into: Option<*mut u8>, update: &Update) {
         let place = self.kernel.place(block);
         let block = &self.kernel.blocks[place.shape];
-        let [a, b] = [A, B].map(|operand| {
-            let source = self.operands[operand].offset(place.offsets[operand]);
-            if self.kernel.buffers[operand] == 0 {
-                return source;
-            }
-            let wanted = Some((place.offsets[operand], place.shape & self.kernel.edges[operand]));
-            if std::mem::replace(&mut seat.holds[operand], wanted) != wanted {
-                block.pack[operand].run(source, seat.operands[operand], &Update::OVERWRITE);
-            }
-            seat.operands[operand].cast_const()
-        });
+        let [a, b] = self.kernel.pack(seat, self.operands, place);
         let mut ahead = Ahead::default();
         if block.lines.iter().any(Option::is_some) && next[0] < self.kernel.output_blocks {
             let (next, origins) = (self.kernel.place(next), [self.operands[A], self.operands[B], self.out]);

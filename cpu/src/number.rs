@@ -55,6 +55,7 @@ pub(crate) trait Number<S: Simd> {
     type Real: Real<S>;
 
     const COMPLEX: bool;
+    const INTEGER: bool;
     const REAL_SIZE: usize = size_of::<Self::Real>();
     const SIZE: usize = Self::REAL_SIZE << Self::COMPLEX as usize;
 
@@ -80,24 +81,26 @@ pub(crate) trait Number<S: Simd> {
         if Self::REAL_SIZE == 4 { vector.swap_pairs::<4>() } else { vector.swap_pairs::<8>() }
     }
 
-    /// `x + i·y`, from a vector's products with the real parts and with the imaginary parts of another.
+    /// `[even, odd]` in every pair of lanes, where each is 1, or -1 if it is `negative`.
     #[inline(always)]
-    unsafe fn join_parts([x, y]: [S; 2]) -> S {
-        if Self::COMPLEX {
-            const F32: [[f32; 2]; 8] = [[-1.0, 1.0]; 8];
-            const F64: [[f64; 2]; 4] = [[-1.0, 1.0]; 4];
-            let signs = S::load(if Self::REAL_SIZE == 4 { F32.as_ptr().cast() } else { F64.as_ptr().cast() });
-            Self::Real::mul_add(Self::swap_pairs(y), signs, x)
-        } else {
-            x
-        }
+    unsafe fn signs(negative: [bool; 2]) -> S {
+        static F32: [[[f32; 2]; 8]; 4] = [[[1.0, 1.0]; 8], [[-1.0, 1.0]; 8], [[1.0, -1.0]; 8], [[-1.0, -1.0]; 8]];
+        static F64: [[[f64; 2]; 4]; 4] = [[[1.0, 1.0]; 4], [[-1.0, 1.0]; 4], [[1.0, -1.0]; 4], [[-1.0, -1.0]; 4]];
+        let index = usize::from(negative[0]) + 2 * usize::from(negative[1]);
+        S::load(if Self::REAL_SIZE == 4 { F32[index].as_ptr().cast() } else { F64[index].as_ptr().cast() })
+    }
+
+    /// `x + i·y`, or `x - i·y`, from a vector's products with the real parts and with the imaginary parts of another.
+    #[inline(always)]
+    unsafe fn join_parts([x, y]: [S; 2], minus: bool) -> S {
+        if Self::COMPLEX { Self::Real::mul_add(Self::swap_pairs(y), Self::signs([!minus, minus]), x) } else { x }
     }
 
     /// The vector times the element at `factor`.
     #[inline(always)]
     unsafe fn scale(vector: S, factor: *const u8) -> S {
         let [re, im] = Self::splat_parts(factor);
-        Self::join_parts([Self::Real::mul(vector, re), Self::Real::mul(vector, im)])
+        Self::join_parts([Self::Real::mul(vector, re), Self::Real::mul(vector, im)], false)
     }
 
     /// A vector whose first element is the sum of all.
@@ -163,4 +166,5 @@ impl<S: Simd, R: Real<S>, const COMPLEX: bool> Number<S> for Over<R, COMPLEX> {
     type Real = R;
 
     const COMPLEX: bool = COMPLEX;
+    const INTEGER: bool = R::INTEGER;
 }

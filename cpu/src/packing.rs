@@ -4,10 +4,11 @@
 
 use crate::blocking::Blocking;
 use crate::geometry::Role;
+use crate::mover::{Load, stagger};
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
 use crate::table::Loop;
-use crate::transfer::{FROM, Route, TO};
+use crate::transfer::{FROM, TO};
 use crate::Form;
 
 /// Strides or offsets of `a`, `b` and the output in memory, and then as a tile sees them.
@@ -66,8 +67,6 @@ impl<'a> Packing<'a> {
             }
             stride = stride.next_multiple_of(geometry.routines.size * geometry.routines.lanes);
         }
-        // Rows a power of two apart would compete for the same few sets of the cache.
-        let stagger = |stride: usize| if stride.is_multiple_of(8 * LINE) { stride + LINE } else { stride };
         for role in [Role::Depth, Role::Column, Role::Row, Role::Batch] {
             if has_lanes && role == geometry.lane_role() {
                 self.panel.strides[SEEN + tensor] = stride as isize;
@@ -113,7 +112,7 @@ impl Move {
     /// From one buffer of the output to another.
     pub(crate) const MERGE: Self = Self([SEEN + OUT, SEEN + OUT]);
     /// The whole of a step that only copies.
-    pub(crate) const COPY: Self = Self([B, SEEN + OUT]);
+    pub(crate) const COPY: Self = Self([SEEN + B, SEEN + OUT]);
 
     pub(crate) const fn pack(operand: usize) -> Self {
         Self([operand, SEEN + operand])
@@ -121,14 +120,18 @@ impl Move {
 }
 
 impl Part {
-    /// How this part makes a move, and where it begins.
-    pub(crate) fn route(&self, Move(places): Move, blocking: &Blocking) -> (Route, [isize; 2]) {
+    /// What a move takes of this part.
+    pub(crate) fn load(&self, Move(places): Move, blocking: &Blocking) -> Load {
         let all = self.lanes.iter().chain(self.loops.iter().map(|(_, it)| it));
         let pairs = all.map(|it| Loop { extent: it.extent, strides: places.map(|place| it.strides[place]) });
-        let buffered = blocking.packed[places[TO] % SEEN] && places[TO] >= SEEN;
-        let loops = pairs.filter(|it| it.strides[TO] != 0).collect();
-        let route = Route::new(loops, blocking.geometry.routines.size, if buffered { FROM } else { TO });
-        (route, places.map(|place| self.start[place]))
+        let buffered = places.map(|place| place >= SEEN && blocking.packed[place - SEEN]);
+        let geometry = &blocking.geometry;
+        Load {
+            loops: pairs.filter(|it| it.strides[TO] != 0).collect(),
+            start: places.map(|place| self.start[place]),
+            scalars: places.map(|place| if place < SEEN { geometry.stored[place] } else { geometry.routines.scalar }),
+            far: if buffered[TO] { FROM } else { TO },
+        }
     }
 
     /// A role's loops as a tile sees them.

@@ -1,5 +1,6 @@
 //! The problem that a kernel solves: one product or sum of strided tensors.
 
+use crate::Types;
 use crate::table::{Loop, merge};
 
 /// The first operand's place in a triple of strides.
@@ -8,27 +9,6 @@ pub(crate) const A: usize = 0;
 pub(crate) const B: usize = 1;
 /// The output's place.
 pub(crate) const OUT: usize = 2;
-
-/// An element type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "named for the Rust types")]
-pub enum Scalar {
-    F32,
-    F64,
-    Complex32,
-    Complex64,
-}
-
-impl Scalar {
-    /// The bytes of one element.
-    pub const fn size(self) -> usize {
-        match self {
-            Self::F32 => 4,
-            Self::F64 | Self::Complex32 => 8,
-            Self::Complex64 => 16,
-        }
-    }
-}
 
 /// One loop of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +22,7 @@ pub struct Axis {
 /// `out = Σ a · b`, or `out = Σ b`, over any axes. Equal steps can share a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Step {
-    pub(crate) scalar: Scalar,
+    pub(crate) types: Types,
     pub(crate) unary: bool,
     /// In bytes, merged, and turned so that the output is written forwards.
     pub(crate) loops: Vec<Loop<3>>,
@@ -55,12 +35,13 @@ impl Step {
     ///
     /// # Panics
     /// If an extent is zero.
-    pub fn product(scalar: Scalar, axes: impl IntoIterator<Item = Axis>) -> Self {
+    pub fn product(types: impl Into<Types>, axes: impl IntoIterator<Item = Axis>) -> Self {
+        let types = types.into();
         let mut start = [0; 3];
         let turn = |axis: Axis| {
             assert!(axis.extent > 0, "a step has no empty axis");
-            let mut it = Loop { extent: axis.extent, strides: axis.strides };
-            it.strides = it.at(scalar.size());
+            let strides = [A, B, OUT].map(|it| axis.strides[it].wrapping_mul(types.stored[it].size() as isize));
+            let mut it = Loop { extent: axis.extent, strides };
             if it.strides.iter().rev().find(|&&stride| stride != 0).is_some_and(|&stride| stride < 0) {
                 start = crate::table::add(start, it.at(it.extent - 1));
                 it.strides = it.strides.map(isize::wrapping_neg);
@@ -69,16 +50,18 @@ impl Step {
         };
         let mut loops = axes.into_iter().map(turn).collect();
         merge(&mut loops);
-        Self { scalar, unary: false, loops, start }
+        Self { types, unary: false, loops, start }
     }
 
-    /// `out = Σ b`: a sum, or with no summed axis a copy. The strides of `a` are ignored.
+    /// `out = Σ b`: a sum, or with no summed axis a copy. All about `a` is ignored.
     ///
     /// # Panics
     /// If an extent is zero.
-    pub fn sum(scalar: Scalar, axes: impl IntoIterator<Item = Axis>) -> Self {
+    pub fn sum(types: impl Into<Types>, axes: impl IntoIterator<Item = Axis>) -> Self {
+        let mut types = types.into();
+        (types.stored[A], types.conjugated[A]) = (types.compute, false);
         let without_a = |axis: Axis| Axis { strides: [0, axis.strides[B], axis.strides[OUT]], ..axis };
-        Self { unary: true, ..Self::product(scalar, axes.into_iter().map(without_a)) }
+        Self { unary: true, ..Self::product(types, axes.into_iter().map(without_a)) }
     }
 
     /// How many distinct elements of a tensor the step touches.

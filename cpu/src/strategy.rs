@@ -52,7 +52,8 @@ pub struct Strategy {
     /// Whether `a` and `b` change places.
     pub swapped: bool,
     /// Whether blocks of `a`, `b` and the output (after any swap) pass through a dense buffer. The lanes are axes that
-    /// are contiguous in all the unpacked tensors, so packing one frees the choice.
+    /// are contiguous in all the unpacked tensors, so packing one frees the choice. A tensor that is not of the
+    /// compute type must be packed.
     pub packed: [bool; 3],
     /// The sizes that the step is cut to.
     pub blocks: Blocks,
@@ -81,15 +82,20 @@ impl Strategy {
     pub fn applies(&self, step: &Step) -> bool {
         let any = |test: fn([bool; 3]) -> bool| step.loops.iter().any(|it| test(it.strides.map(|stride| stride != 0)));
         let summed = any(|has| !has[OUT]);
-        if step.unary && (self.swapped || self.packed[A] || summed == (self.form == Form::Copy)) {
+        let copies = !summed && !step.types.conjugated[B];
+        if step.unary && (self.swapped || self.packed[A] || copies != (self.form == Form::Copy)) {
+            return false;
+        }
+        let converts = self.order().map(|tensor| step.types.stored[tensor] != step.types.compute);
+        if (0..3).any(|slot| converts[slot] && !self.packed[slot]) {
             return false;
         }
         match self.form {
             Form::Outer => true,
-            Form::Dot => summed && !self.packed[OUT],
+            Form::Dot => summed && self.packed[OUT] == converts[OUT],
             Form::Batch => any(|has| has == [true; 3]) && any(|has| has[OUT] && has[A] != has[B]),
             Form::Elementwise => !step.unary && !self.swapped && any(|has| has[OUT]),
-            Form::Copy => step.unary && !self.packed[B],
+            Form::Copy => step.unary && self.packed[B] == converts[B],
         }
     }
 }

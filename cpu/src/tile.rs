@@ -54,7 +54,9 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) const fn of<S: Simd, N: Number<S>>() -> Self {
-        Self { registers: S::REGISTERS, complex: N::COMPLEX, free_masks: S::FREE_MASKS }
+        // Integer products are slow enough that small tiles keep up, and they are quicker to compile.
+        let registers = if N::INTEGER { 7 } else { S::REGISTERS };
+        Self { registers, complex: N::COMPLEX, free_masks: S::FREE_MASKS }
     }
 
     /// Whether the registers hold a tile's sums, its vectors of `b`, one of `a` and any mask.
@@ -97,6 +99,7 @@ pub(crate) struct Pass {
     pub(crate) fold: bool,
     /// Whether `a` is all ones, so that its imaginary parts must not meet an infinity.
     pub(crate) ones: bool,
+    pub(crate) conjugated: [bool; 2],
     /// Whether the depth is long enough for the output to be fetched meanwhile.
     pub(crate) prefetch: bool,
 }
@@ -291,10 +294,18 @@ impl<N, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Til
     ) where
         N: Number<S>,
     {
-        let mut results = [[S::zero(); C]; R];
+        let ([a_bar, b_bar], mut results) = (pass.conjugated, [[S::zero(); C]; R]);
         for i in 0..R {
             for j in 0..C {
-                results[i][j] = if R == 1 && pass.ones { sums[i][j][0] } else { N::join_parts(sums[i][j]) };
+                results[i][j] = if R == 1 && pass.ones { sums[i][j][0] } else { N::join_parts(sums[i][j], a_bar != b_bar) };
+            }
+        }
+        // a · conj(b) = conj(conj(a) · b)
+        if N::COMPLEX && b_bar {
+            for i in 0..R {
+                for j in 0..C {
+                    results[i][j] = N::Real::mul(results[i][j], N::signs([false, true]));
+                }
             }
         }
         if const { READ == VECTOR } && pass.fold {

@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use crate::Update;
+use crate::{Scalar, Update};
 use crate::ahead::Ahead;
 use crate::isa::Routines;
 use crate::number::{Number, load};
@@ -41,11 +41,11 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub(crate) fn new(mut loops: Vec<Loop<2>>, size: usize, far: usize) -> Self {
+    pub(crate) fn new(mut loops: Vec<Loop<2>>, sizes: [usize; 2], far: usize, may_transpose: bool) -> Self {
         merge(&mut loops);
         loops.sort_by_key(|it| it.strides[far].unsigned_abs().wrapping_sub(1));
         let mut route = Self { method: Method::Runs, contiguous: [Vec::new(), Vec::new()], others: loops, far };
-        if let Some(run) = route.others.iter().position(|it| it.strides == [size as isize; 2]) {
+        if let Some(run) = route.others.iter().position(|it| it.strides == sizes.map(|size| size as isize)) {
             route.contiguous[TO].push(route.others.remove(run));
             return route;
         }
@@ -54,13 +54,14 @@ impl Route {
         while let Some((side, next)) = {
             let shorter = usize::from(route.length(TO) < route.length(FROM));
             [shorter, 1 - shorter].into_iter().find_map(|side| {
-                let stride = (size * route.length(side)) as isize;
+                let stride = (sizes[side] * route.length(side)) as isize;
                 Some((side, route.others.iter().position(|it| it.strides[side] == stride)?))
             })
         } {
             route.contiguous[side].push(route.others.remove(next));
         }
-        if route.length(FROM) * size >= PIECE && route.length(TO) * size >= PIECE && route.length(TO) > 1 {
+        let size = sizes[FROM].max(sizes[TO]);
+        if may_transpose && route.length(FROM) * size >= PIECE && route.length(TO) * size >= PIECE && route.length(TO) > 1 {
             Self { method: Method::Transpose, ..route }
         } else {
             Self { method: Method::Elements, contiguous: [Vec::new(), Vec::new()], others: all, far }
@@ -76,13 +77,13 @@ impl Route {
 /// A move of one block, ready to run.
 pub(crate) struct Transfer {
     entries: [Entry<Self>; 2],
-    outer: Vec<[isize; 2]>,
+    pub(crate) outer: Vec<[isize; 2]>,
     /// The runs or elements at each outer offset.
-    inner: Vec<[isize; 2]>,
+    pub(crate) inner: Vec<[isize; 2]>,
     /// Instead of `inner`, a long loop of single elements.
-    along: Option<Loop<2>>,
+    pub(crate) along: Option<Loop<2>>,
     /// How many elements are contiguous in the target.
-    length: usize,
+    pub(crate) length: usize,
     /// A transpose's source offset for each of those elements, with the last repeated to fill a register.
     sources: Vec<isize>,
     /// A transpose's target offset for each element that is contiguous in the source.
@@ -91,7 +92,8 @@ pub(crate) struct Transfer {
 }
 
 impl Transfer {
-    pub(crate) fn new(route: Route, start: [isize; 2], routines: &Routines) -> Self {
+    /// One that changes the type does not transpose, and only overwrites.
+    pub(crate) fn new(route: Route, start: [isize; 2], scalars: [Scalar; 2], routines: &Routines) -> Self {
         /// An inner loop of this length hides the cost of the outer one.
         const INNER: usize = 32;
         let length = route.length(TO);
@@ -112,7 +114,10 @@ impl Transfer {
             }
             inner = table([0; 2], others.drain(..taken));
         }
-        let entries = (routines.transfer)(method);
+        let entries = match scalars {
+            [from, to] if from == to => (routines.transfer)(method),
+            [from, to] => [(routines.convert)(from, to); 2],
+        };
         Self { entries, outer: table(start, others), inner, along, length, sources, targets, far }
     }
 
@@ -133,6 +138,26 @@ pub(crate) fn entries<S: Simd, N: Number<S>>(method: Method) -> [Entry<Transfer>
     }
 }
 
+/// Runs the body with the two pointers moved to each run or element. A closure would lose the instruction set.
+macro_rules! each_run {
+    ($plan:ident, $from:ident, $to:ident, $body:block) => {
+        for &[from_offset, to_offset] in &$plan.outer {
+            let (mut $from, mut $to) = ($from.offset(from_offset), $to.offset(to_offset));
+            if let Some($crate::table::Loop { extent, strides: [from_stride, to_stride] }) = $plan.along {
+                for _ in 0..extent {
+                    $body
+                    ($from, $to) = ($from.wrapping_offset(from_stride), $to.wrapping_offset(to_stride));
+                }
+            }
+            for &[from_offset, to_offset] in &$plan.inner {
+                let ($from, $to) = ($from.offset(from_offset), $to.offset(to_offset));
+                $body
+            }
+        }
+    };
+}
+pub(crate) use each_run;
+
 struct Runs<N, const UPDATE: bool>(PhantomData<N>);
 
 impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Runs<N, UPDATE> {
@@ -143,21 +168,17 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Runs<N, UPDATE> {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let bytes = plan.length * N::SIZE;
         let (whole, mask) = (bytes - bytes % S::BYTES, Some(S::mask(bytes % S::BYTES)));
-        for outer in &plan.outer {
-            let (from, to) = (from.offset(outer[FROM]), to.offset(outer[TO]));
-            for inner in &plan.inner {
-                let (from, to) = (from.offset(inner[FROM]), to.offset(inner[TO]));
-                let mut at = 0;
-                while at < whole {
-                    N::write(S::load(from.add(at)), to.add(at), None, &update);
-                    // An opaque index keeps this from becoming a call to `memcpy`, which is slow for short runs.
-                    at = opaque((at + S::BYTES) as isize) as usize;
-                }
-                if whole < bytes {
-                    N::write(load(from.add(whole), mask), to.add(whole), mask, &update);
-                }
+        each_run!(plan, from, to, {
+            let mut at = 0;
+            while at < whole {
+                N::write(S::load(from.add(at)), to.add(at), None, &update);
+                // An opaque index keeps this from becoming a call to `memcpy`, which is slow for short runs.
+                at = opaque((at + S::BYTES) as isize) as usize;
             }
-        }
+            if whole < bytes {
+                N::write(load(from.add(whole), mask), to.add(whole), mask, &update);
+            }
+        });
     }
 }
 
@@ -168,34 +189,14 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Elements<N, UPDAT
 
     #[inline(always)]
     unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
-        let update = *update;
-        for outer in &plan.outer {
-            let (mut from, mut to) = (from.offset(outer[FROM]), to.offset(outer[TO]));
-            if let Some(Loop { extent, strides }) = plan.along {
-                for _ in 0..extent {
-                    Self::one::<S>(from, to, &update);
-                    (from, to) = (from.wrapping_offset(strides[FROM]), to.wrapping_offset(strides[TO]));
-                }
+        let (update, mask) = (*update, Some(S::mask(N::SIZE)));
+        each_run!(plan, from, to, {
+            if UPDATE {
+                N::write(load(from, mask), to, mask, &update);
+            } else {
+                ptr::copy_nonoverlapping(from, to, N::SIZE);
             }
-            for inner in &plan.inner {
-                Self::one::<S>(from.offset(inner[FROM]), to.offset(inner[TO]), &update);
-            }
-        }
-    }
-}
-
-impl<N, const UPDATE: bool> Elements<N, UPDATE> {
-    #[inline(always)]
-    unsafe fn one<S: Simd>(from: *const u8, to: *mut u8, update: &Update)
-    where
-        N: Number<S>,
-    {
-        if UPDATE {
-            let mask = Some(S::mask(N::SIZE));
-            N::write(load(from, mask), to, mask, update);
-        } else {
-            ptr::copy_nonoverlapping(from, to, N::SIZE);
-        }
+        });
     }
 }
 

@@ -1,38 +1,54 @@
 //! Every strategy, on every instruction set that this machine has, against a plain loop.
 
 use std::fmt::Debug;
-use std::ops::{Add, Mul};
 
-use einfold_cpu::{Axis, Beta, Blocks, Isa, Kernel, SCRATCH_ALIGN, Scalar, Step, Update, choose};
-use num_complex::{Complex32, Complex64};
+use einfold_cpu::{Axis, Beta, Blocks, Isa, Kernel, SCRATCH_ALIGN, Scalar, Step, Types, Update, choose};
+use num_complex::{Complex, Complex32, Complex64};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rayon::prelude::*;
 
-trait Element: Copy + Debug + PartialEq + Add<Output = Self> + Mul<Output = Self> + Send + Sync {
+/// The plain loop works on these, exactly.
+type Exact = Complex<i64>;
+
+trait Element: Copy + Debug + PartialEq + Send + Sync {
     const SCALAR: Scalar;
 
-    fn new(re: i8, im: i8) -> Self;
+    /// The nearest element, which drops the imaginary part of a real type.
+    fn new(value: Exact) -> Self;
+
+    /// What such an element keeps of a small value.
+    fn kept(value: Exact) -> Exact {
+        if Self::SCALAR.part().is_some() { value } else { value.re.into() }
+    }
 }
 
-macro_rules! element {
+macro_rules! elements {
     ($($type:ty: $scalar:ident, $new:expr;)*) => {$(
         impl Element for $type {
             const SCALAR: Scalar = Scalar::$scalar;
 
-            fn new(re: i8, im: i8) -> Self {
-                $new(re, im)
+            fn new(value: Exact) -> Self {
+                $new(value.re, value.im)
             }
         }
     )*};
 }
 
-element! {
-    f32: F32, |re: i8, _| re.into();
-    f64: F64, |re: i8, _| re.into();
-    Complex32: Complex32, |re: i8, im: i8| Complex32::new(re.into(), im.into());
-    Complex64: Complex64, |re: i8, im: i8| Complex64::new(re.into(), im.into());
+elements! {
+    f32: F32, |re, _| re as f32;
+    f64: F64, |re, _| re as f64;
+    Complex32: Complex32, |re, im| Complex32::new(re as f32, im as f32);
+    Complex64: Complex64, |re, im| Complex64::new(re as f64, im as f64);
+    i32: I32, |re, _| re as i32;
+    i64: I64, |re, _| re;
+}
+
+#[cfg(feature = "half")]
+elements! {
+    half::f16: F16, |re, _| half::f16::from_f32(re as f32);
+    half::bf16: Bf16, |re, _| half::bf16::from_f32(re as f32);
 }
 
 /// An axis, and for each tensor: whether it has the axis, its place in memory, and what it multiplies the stride by.
@@ -42,6 +58,7 @@ type AxisCase = (usize, [(bool, u8, isize); 3]);
 struct Case {
     axes: Vec<AxisCase>,
     unary: bool,
+    conjugated: [bool; 2],
     blocks: Blocks,
     threads: usize,
     /// Zero and one get their own code.
@@ -67,13 +84,14 @@ fn cases() -> impl Strategy<Value = Case> {
         far_bytes: 8 << bits,
     });
     let blocks = prop_oneof![Just(Blocks::default()), tiny];
-    (axes, prop::bool::weighted(0.25), blocks, select(vec![1, 1, 2, 3, 7]), 1..=2_i8, 0..=2_i8)
-        .prop_map(|(axes, unary, blocks, threads, alpha, beta)| Case { axes, unary, blocks, threads, alpha, beta })
+    (axes, prop::bool::weighted(0.25), any::<[bool; 2]>(), blocks, select(vec![1, 1, 2, 3, 7]), 1..=2_i8, 0..=2_i8)
+        .prop_map(|(axes, unary, conjugated, blocks, threads, alpha, beta)| Case { axes, unary, conjugated, blocks, threads, alpha, beta })
 }
 
 /// A tensor in an allocation of exactly its span, so that valgrind sees any access beyond it.
 struct Tensor<T> {
     data: Vec<T>,
+    exact: Vec<Exact>,
     origin: isize,
     strides: Vec<isize>,
 }
@@ -92,8 +110,9 @@ impl<T: Element> Tensor<T> {
             dense = stride.abs() * extent;
         }
         let value = |i: usize| ((i + 1000 * tensor).wrapping_mul(2_654_435_761) >> 13) % 7;
-        let data = (0..length as usize).map(|i| T::new(value(2 * i) as i8 - 3, value(2 * i + 1) as i8 - 3)).collect();
-        Self { data, origin, strides }
+        let element = |i: usize| T::kept(Exact::new(value(2 * i) as i64 - 3, value(2 * i + 1) as i64 - 3));
+        let exact: Vec<_> = (0..length as usize).map(element).collect();
+        Self { data: exact.iter().map(|&value| T::new(value)).collect(), exact, origin, strides }
     }
 
     fn first(&self) -> *const u8 {
@@ -101,44 +120,42 @@ impl<T: Element> Tensor<T> {
     }
 }
 
-fn plain_loop<T: Element>(case: &Case, tensors: &[Tensor<T>; 3]) -> Vec<T> {
-    let [a, b, out] = tensors;
+fn plain_loop<A, B, Out: Element>(case: &Case, a: &Tensor<A>, b: &Tensor<B>, out: &Tensor<Out>, factors: [Exact; 2]) -> Vec<Out> {
     let mut sums = vec![None; out.data.len()];
+    let read = |value: Exact, conjugated: bool| if conjugated { value.conj() } else { value };
     for mut flat in 0..case.axes.iter().map(|axis| axis.0).product() {
-        let mut at = tensors.each_ref().map(|tensor| tensor.origin);
+        let mut at = [a.origin, b.origin, out.origin];
         for (axis, &(extent, _)) in case.axes.iter().enumerate() {
-            (0..3).for_each(|tensor| at[tensor] += (flat % extent) as isize * tensors[tensor].strides[axis]);
+            let strides = [a.strides[axis], b.strides[axis], out.strides[axis]];
+            (0..3).for_each(|tensor| at[tensor] += (flat % extent) as isize * strides[tensor]);
             flat /= extent;
         }
         let [i, j, k] = at.map(|offset| offset as usize);
-        let term = if case.unary { b.data[j] } else { a.data[i] * b.data[j] };
-        sums[k] = Some(sums[k].map_or(term, |sum| sum + term));
+        let left = if case.unary { 1.into() } else { read(a.exact[i], case.conjugated[0]) };
+        *sums[k].get_or_insert(Exact::ZERO) += left * read(b.exact[j], case.conjugated[1]);
     }
-    let update = |(sum, &old): (Option<T>, &T)| sum.map_or(old, |sum| factor::<T>(case.alpha) * sum + factor::<T>(case.beta) * old);
-    sums.into_iter().zip(&out.data).map(update).collect()
+    let update = |(sum, &old): (Option<Exact>, &Exact)| sum.map_or(old, |sum| factors[0] * sum + factors[1] * old);
+    sums.into_iter().zip(&out.exact).map(update).map(Out::new).collect()
 }
 
-fn factor<T: Element>(code: i8) -> T {
-    T::new(code, if code > 1 { -3 } else { 0 })
-}
-
-fn check<T: Element>(case: &Case) {
+fn check<A: Element, B: Element, Out: Element, T: Element>(case: &Case) {
     #[derive(Clone, Copy)]
     #[repr(align(64))]
     struct Line(#[expect(dead_code, reason = "written through pointers")] [u8; SCRATCH_ALIGN]);
 
-    let tensors = [0, 1, 2].map(|tensor| Tensor::<T>::new(&case.axes, tensor));
-    let expected = plain_loop(case, &tensors);
-    let axis = |axis: usize| Axis { extent: case.axes[axis].0, strides: tensors.each_ref().map(|it| it.strides[axis]) };
+    let (a, b, out) = (Tensor::<A>::new(&case.axes, 0), Tensor::<B>::new(&case.axes, 1), Tensor::<Out>::new(&case.axes, 2));
+    let factors = [case.alpha, case.beta].map(|code| T::kept(Exact::new(code.into(), if code > 1 { -3 } else { 0 })));
+    let expected = plain_loop(case, &a, &b, &out, factors);
+    let axis = |axis: usize| Axis { extent: case.axes[axis].0, strides: [a.strides[axis], b.strides[axis], out.strides[axis]] };
     let axes = (0..case.axes.len()).map(axis);
-    let step = if case.unary { Step::sum(T::SCALAR, axes) } else { Step::product(T::SCALAR, axes) };
-    let (alpha, beta) = (factor::<T>(case.alpha), factor::<T>(case.beta));
+    let types = Types { compute: T::SCALAR, stored: [A::SCALAR, B::SCALAR, Out::SCALAR], conjugated: case.conjugated };
+    let step = if case.unary { Step::sum(types, axes) } else { Step::product(types, axes) };
+    let [alpha, beta] = factors.map(T::new);
     let update = Update::new(
         (case.alpha != 1).then_some((&raw const alpha).cast()),
         [Beta::Zero, Beta::One, Beta::By((&raw const beta).cast())][case.beta as usize],
     );
 
-    let [a, b, out] = &tensors;
     for isa in Isa::available() {
         let chosen = choose(&step, isa, case.threads).strategy;
         assert!(chosen.applies(&step));
@@ -164,40 +181,46 @@ fn runner(seed: u64, cases: u32) -> TestRunner {
     TestRunner::new(proptest::test_runner::contextualize_config(defaults))
 }
 
-fn matches_a_plain_loop<T: Element>(seed: u64) {
-    let holds = |case: Case| {
-        check::<T>(&case);
-        Ok(())
-    };
-    runner(seed, 400).run(&cases(), holds).unwrap();
+/// Tests of `a`, `b`, the output and the compute type.
+macro_rules! matches_a_plain_loop {
+    ($($(#[$gate:meta])? $name:ident: $($type:ty),*; seed $seed:literal, $cases:literal cases)*) => {$(
+        $(#[$gate])?
+        #[test]
+        fn $name() {
+            let holds = |case: Case| {
+                check::<$($type),*>(&case);
+                Ok(())
+            };
+            runner($seed, $cases).run(&cases(), holds).unwrap();
+        }
+    )*};
 }
 
-#[test]
-fn f32_matches_a_plain_loop() {
-    matches_a_plain_loop::<f32>(1);
-}
-
-#[test]
-fn f64_matches_a_plain_loop() {
-    matches_a_plain_loop::<f64>(2);
-}
-
-#[test]
-fn complex32_matches_a_plain_loop() {
-    matches_a_plain_loop::<Complex32>(3);
-}
-
-#[test]
-fn complex64_matches_a_plain_loop() {
-    matches_a_plain_loop::<Complex64>(4);
+matches_a_plain_loop! {
+    f32_matches_a_plain_loop: f32, f32, f32, f32; seed 1, 400 cases
+    f64_matches_a_plain_loop: f64, f64, f64, f64; seed 2, 400 cases
+    complex32_matches_a_plain_loop: Complex32, Complex32, Complex32, Complex32; seed 3, 400 cases
+    complex64_matches_a_plain_loop: Complex64, Complex64, Complex64, Complex64; seed 4, 400 cases
+    i32_matches_a_plain_loop: i32, i32, i32, i32; seed 5, 200 cases
+    i64_matches_a_plain_loop: i64, i64, i64, i64; seed 6, 200 cases
+    i32_computes_in_i64: i32, i64, i32, i64; seed 7, 100 cases
+    reals_compute_in_f64: i32, f32, f32, f64; seed 8, 100 cases
+    reals_meet_complex32: Complex32, f32, Complex32, Complex32; seed 9, 100 cases
+    narrow_types_meet_complex64: f64, Complex32, Complex32, Complex64; seed 10, 100 cases
+    reals_compute_in_complex64: i32, f32, Complex64, Complex64; seed 11, 100 cases
+    #[cfg(feature = "half")] halves_round_once_to_f16: half::bf16, half::f16, half::f16, f32; seed 12, 200 cases
+    #[cfg(feature = "half")] halves_round_once_to_bf16: f32, half::bf16, half::bf16, f32; seed 13, 200 cases
+    #[cfg(feature = "half")] halves_compute_in_f64: half::f16, half::bf16, half::f16, f64; seed 14, 100 cases
+    #[cfg(feature = "half")] halves_compute_in_complex32: half::f16, half::bf16, Complex32, Complex32; seed 15, 50 cases
+    #[cfg(feature = "half")] halves_compute_in_complex64: half::f16, half::bf16, Complex64, Complex64; seed 16, 50 cases
 }
 
 #[test]
 fn threaded_kernels_run_inside_a_parallel_iterator() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
     let holds = |cases: Vec<Case>| {
-        pool.install(|| cases.into_par_iter().for_each(|case| check::<f64>(&Case { threads: 4, ..case })));
+        pool.install(|| cases.into_par_iter().for_each(|case| check::<f64, f64, f64, f64>(&Case { threads: 4, ..case })));
         Ok(())
     };
-    runner(5, 20).run(&prop::collection::vec(cases(), 6), holds).unwrap();
+    runner(17, 20).run(&prop::collection::vec(cases(), 6), holds).unwrap();
 }

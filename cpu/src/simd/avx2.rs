@@ -1,4 +1,4 @@
-//! AVX2 with FMA.
+//! AVX2 with FMA and F16C.
 
 use std::arch::x86_64::*;
 
@@ -15,7 +15,7 @@ impl Simd for Avx2 {
 
     type Mask = (__m256i, usize);
 
-    #[target_feature(enable = "avx2,fma")]
+    #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
         R::run(plan, a, b, out, update, ahead);
     }
@@ -89,7 +89,29 @@ impl Simd for Avx2 {
     unsafe fn upper(self, _: usize) -> Self {
         Self(_mm256_zextps128_ps256(_mm256_extractf128_ps::<1>(self.0)))
     }
+
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn widen_f16(from: *const half::f16, to: *mut f32) {
+        Self(_mm256_cvtph_ps(from.cast::<__m128i>().read_unaligned())).store(to.cast());
+    }
+
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn narrow_f16(from: *const f32, to: *mut half::f16) {
+        to.cast::<__m128i>().write_unaligned(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(Self::load(from.cast()).0));
+    }
 }
 
 real!(f32, Avx2, _mm256_set1_ps, _mm256_add_ps, _mm256_mul_ps, _mm256_fmadd_ps);
 real!(f64, Avx2, _mm256_set1_pd, _mm256_add_pd, _mm256_mul_pd, _mm256_fmadd_pd);
+real!(i32, Avx2, _mm256_set1_epi32, _mm256_add_epi32, _mm256_mullo_epi32);
+real!(i64, Avx2, _mm256_set1_epi64x, _mm256_add_epi64, mullo_epi64);
+
+/// AVX2 multiplies only 32-bit halves.
+#[inline(always)]
+unsafe fn mullo_epi64(a: __m256i, b: __m256i) -> __m256i {
+    let (a_high, b_high) = (_mm256_srli_epi64::<32>(a), _mm256_srli_epi64::<32>(b));
+    let cross = _mm256_add_epi64(_mm256_mul_epu32(a_high, b), _mm256_mul_epu32(a, b_high));
+    _mm256_add_epi64(_mm256_mul_epu32(a, b), _mm256_slli_epi64::<32>(cross))
+}

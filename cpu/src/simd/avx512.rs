@@ -80,7 +80,21 @@ impl Simd for Avx512 {
             _ => Self(_mm512_zextps128_ps512(_mm512_extractf32x4_ps::<1>(self.0))),
         }
     }
+
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn widen_f16(from: *const half::f16, to: *mut f32) {
+        Self(_mm512_cvtph_ps(from.cast::<__m256i>().read_unaligned())).store(to.cast());
+    }
+
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn narrow_f16(from: *const f32, to: *mut half::f16) {
+        to.cast::<__m256i>().write_unaligned(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(Self::load(from.cast()).0));
+    }
 }
 
 real!(f32, Avx512, _mm512_set1_ps, _mm512_add_ps, _mm512_mul_ps, _mm512_fmadd_ps);
 real!(f64, Avx512, _mm512_set1_pd, _mm512_add_pd, _mm512_mul_pd, _mm512_fmadd_pd);
+real!(i32, Avx512, _mm512_set1_epi32, _mm512_add_epi32, _mm512_mullo_epi32);
+real!(i64, Avx512, _mm512_set1_epi64, _mm512_add_epi64, _mm512_mullo_epi64);

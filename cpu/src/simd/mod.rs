@@ -15,6 +15,9 @@ pub(crate) mod avx512;
 pub(crate) mod neon;
 pub(crate) mod portable;
 
+#[cfg(feature = "half")]
+use half::slice::HalfFloatSliceExt;
+
 use crate::Update;
 use crate::ahead::Ahead;
 
@@ -71,10 +74,31 @@ pub(crate) trait Simd: Copy {
 
     /// Moves the upper half of the first `2 * half` bytes down, where `half` is at least a piece.
     unsafe fn upper(self, half: usize) -> Self;
+
+    /// Converts one register's worth.
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn widen_f16(from: *const half::f16, to: *mut f32) {
+        let mut values = [0.0; LINE / 4];
+        std::slice::from_raw_parts(from, Self::BYTES / 4).convert_to_f32_slice(&mut values[..Self::BYTES / 4]);
+        to.copy_from_nonoverlapping(values.as_ptr(), Self::BYTES / 4);
+    }
+
+    /// Converts one register's worth, rounding to nearest even.
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn narrow_f16(from: *const f32, to: *mut half::f16) {
+        let mut values = [half::f16::ZERO; LINE / 4];
+        values[..Self::BYTES / 4].convert_from_f32_slice(std::slice::from_raw_parts(from, Self::BYTES / 4));
+        to.copy_from_nonoverlapping(values.as_ptr(), Self::BYTES / 4);
+    }
 }
 
 /// Arithmetic on a register whose lanes are of this type.
 pub(crate) trait Real<S: Simd>: Copy {
+    /// If so, arithmetic wraps.
+    const INTEGER: bool;
+
     unsafe fn splat(self) -> S;
     unsafe fn add(a: S, b: S) -> S;
     unsafe fn mul(a: S, b: S) -> S;
@@ -96,9 +120,20 @@ pub(crate) type Entry<Plan> = unsafe fn(&Plan, *const u8, *const u8, *mut u8, &U
 
 /// Binds [`Real`] to an instruction set's intrinsics, which work on the register as another type of the same size.
 macro_rules! real {
-    ($real:ty, $simd:ty, $splat:expr, $add:expr, $mul:expr, $mul_add:expr) => {
+    ($real:ty, $simd:ty, $splat:expr, $add:expr, $mul:expr) => {
+        real!($real, $simd, $splat, $add, $mul, unfused);
+    };
+    (@mul_add $real:ty, unfused, $a:ident $b:ident $c:ident) => {
+        <$real as $crate::simd::Real<_>>::add(<$real as $crate::simd::Real<_>>::mul($a, $b), $c)
+    };
+    (@mul_add $real:ty, $fused:tt, $a:ident $b:ident $c:ident) => {
+        std::mem::transmute($fused(std::mem::transmute($a), std::mem::transmute($b), std::mem::transmute($c)))
+    };
+    ($real:ty, $simd:ty, $splat:expr, $add:expr, $mul:expr, $mul_add:tt) => {
         #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute, reason = "the intrinsic decides")]
         impl $crate::simd::Real<$simd> for $real {
+            const INTEGER: bool = 0.5 as $real == 0 as $real;
+
             #[inline(always)]
             unsafe fn splat(self) -> $simd {
                 std::mem::transmute($splat(self))
@@ -116,7 +151,7 @@ macro_rules! real {
 
             #[inline(always)]
             unsafe fn mul_add(a: $simd, b: $simd, c: $simd) -> $simd {
-                std::mem::transmute($mul_add(std::mem::transmute(a), std::mem::transmute(b), std::mem::transmute(c)))
+                real!(@mul_add $real, $mul_add, a b c)
             }
         }
     };

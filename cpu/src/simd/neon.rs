@@ -76,5 +76,8 @@ impl Simd for Neon {
     }
 }
 
-real!(f32, Neon, vdupq_n_f32, vaddq_f32, vmulq_f32, |a, b, c| vfmaq_f32(c, a, b));
-real!(f64, Neon, vdupq_n_f64, vaddq_f64, vmulq_f64, |a, b, c| vfmaq_f64(c, a, b));
+real!(f32, Neon, vdupq_n_f32, vaddq_f32, vmulq_f32, (|a, b, c| vfmaq_f32(c, a, b)));
+real!(f64, Neon, vdupq_n_f64, vaddq_f64, vmulq_f64, (|a, b, c| vfmaq_f64(c, a, b)));
+real!(i32, Neon, vdupq_n_s32, vaddq_s32, vmulq_s32);
+// NEON has no 64-bit product.
+real!(i64, Neon, vdupq_n_s64, vaddq_s64, |a: [i64; 2], b: [i64; 2]| [a[0].wrapping_mul(b[0]), a[1].wrapping_mul(b[1])]);

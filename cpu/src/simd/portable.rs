@@ -74,6 +74,7 @@ impl Simd for Portable {
     }
 }
 
+/// Products are not fused: without the instruction, that is a slow library call.
 macro_rules! lanewise {
     ($real:ty, $add:expr, $mul:expr) => {
         const _: () = {
@@ -83,9 +84,7 @@ macro_rules! lanewise {
                 Portable,
                 |value| -> Lanes { [value; _] },
                 |a: Lanes, b: Lanes| -> Lanes { from_fn(|i| $add(a[i], b[i])) },
-                |a: Lanes, b: Lanes| -> Lanes { from_fn(|i| $mul(a[i], b[i])) },
-                // Not fused: without the instruction, that is a slow library call.
-                |a: Lanes, b: Lanes, c: Lanes| -> Lanes { from_fn(|i| $add($mul(a[i], b[i]), c[i])) }
+                |a: Lanes, b: Lanes| -> Lanes { from_fn(|i| $mul(a[i], b[i])) }
             );
         };
     };
@@ -93,3 +92,5 @@ macro_rules! lanewise {
 
 lanewise!(f32, std::ops::Add::add, std::ops::Mul::mul);
 lanewise!(f64, std::ops::Add::add, std::ops::Mul::mul);
+lanewise!(i32, i32::wrapping_add, i32::wrapping_mul);
+lanewise!(i64, i64::wrapping_add, i64::wrapping_mul);
