@@ -65,6 +65,11 @@ pub enum ShapeError {
         extents[0], operands[0], extents[1], operands[1]
     )]
     Extent { label: String, operands: [usize; 2], extents: [usize; 2] },
+    #[error(
+        "label `{label}` has extent 1 in operand {}, but {extent} in operand {}, and a strict call does not broadcast",
+        operands[0], operands[1]
+    )]
+    Broadcast { label: String, operands: [usize; 2], extent: usize },
     #[error("label `{label}` is declared with extent {declared}, but has {found} in operand {operand}")]
     Declared { label: String, declared: usize, operand: usize, found: usize },
     #[error("`...` covers {axes} of operand {operand}'s axes, but the output has no `...` to keep them")]

@@ -9,7 +9,8 @@ pub struct Network {
     extents: Vec<usize>,
     axes: Vec<Vec<Label>>,
     output: Vec<Label>,
-    broadcasts: bool,
+    /// The first label that broadcasts, an operand where its extent is 1, and one where it is not.
+    broadcast: Option<(Label, [usize; 2])>,
     /// Each operand's labels as the path sees them.
     pub(crate) terms: Vec<Vec<Label>>,
     /// For each label, how many terms have it, plus one if the output does.
@@ -69,8 +70,8 @@ impl Equation {
         if output.len() > MAX_AXES {
             return Err(ShapeError::ResultAxes { rank: output.len() });
         }
-        let extents = self.extents(&axes, &shapes, declared, self.names.len() + covered)?;
-        Ok(Network::new(extents, axes, output, &shapes))
+        let (extents, sources) = self.extents(&axes, &shapes, declared, self.names.len() + covered)?;
+        Ok(Network::new(extents, &sources, axes, output, &shapes))
     }
 
     /// The network in which every axis of a label has the same extent, and `...` covers none.
@@ -101,13 +102,14 @@ impl Equation {
         Ok(most)
     }
 
+    /// Each label's extent, and an operand that has it.
     fn extents(
         &self,
         axes: &[Vec<Label>],
         shapes: &[&[usize]],
         declared: &[Option<usize>],
         labels: usize,
-    ) -> Result<Vec<usize>, ShapeError> {
+    ) -> Result<(Vec<usize>, Vec<usize>), ShapeError> {
         let mut extents = vec![1; labels];
         let mut sources = vec![0; labels];
         for (operand, (axes, shape)) in axes.iter().zip(shapes).enumerate() {
@@ -131,18 +133,19 @@ impl Equation {
                 }
             }
         }
-        Ok(extents)
+        Ok((extents, sources))
     }
 }
 
 impl Network {
-    fn new(extents: Vec<usize>, axes: Vec<Vec<Label>>, output: Vec<Label>, shapes: &[&[usize]]) -> Self {
-        let mut broadcasts = false;
+    fn new(extents: Vec<usize>, sources: &[usize], axes: Vec<Vec<Label>>, output: Vec<Label>, shapes: &[&[usize]]) -> Self {
+        let mut broadcast = None;
         let mut uses = vec![0; extents.len()];
         let mut terms = Vec::with_capacity(axes.len());
-        for (axes, shape) in axes.iter().zip(shapes) {
+        for (operand, (axes, shape)) in axes.iter().zip(shapes).enumerate() {
             let sized = || axes.iter().zip(*shape);
-            broadcasts |= sized().any(|(&label, &extent)| extent != extents[label]);
+            let stretched = sized().find(|&(&label, &extent)| extent != extents[label]);
+            broadcast = broadcast.or(stretched.map(|(&label, _)| (label, [operand, sources[label]])));
             let mut term: Vec<_> = sized().filter(|&(_, &extent)| extent != 1).map(|(&label, _)| label).collect();
             term.sort_unstable();
             term.dedup();
@@ -150,7 +153,7 @@ impl Network {
         }
         terms.iter().flatten().chain(&output).for_each(|&label| uses[label] += 1);
         terms.iter_mut().for_each(|term| term.retain(|&label| uses[label] > 1));
-        Self { extents, axes, output, broadcasts, terms, uses }
+        Self { extents, axes, output, broadcast, terms, uses }
     }
 
     /// The number of operands.
@@ -184,9 +187,14 @@ impl Network {
         self.output.iter().map(|&label| self.extents[label]).collect()
     }
 
-    /// Whether some axis of extent 1 stands for a label with another extent.
-    pub fn broadcasts(&self) -> bool {
-        self.broadcasts
+    pub(crate) fn broadcasts(&self) -> bool {
+        self.broadcast.is_some()
+    }
+
+    /// The error to give if broadcasting is not wanted, and some axis of extent 1 stands for another extent.
+    pub fn broadcast(&self, equation: &Equation) -> Option<ShapeError> {
+        let (label, operands) = self.broadcast?;
+        Some(ShapeError::Broadcast { label: equation.name(label).into_owned(), operands, extent: self.extents[label] })
     }
 
     /// Whether some extent is zero, so that there is nothing to multiply.

@@ -3,113 +3,237 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use einfold_cpu::{Beta, Update};
 use ndarray::ArrayD;
 
-use crate::element::Sealed;
-use crate::execute::{Request, Source};
-use crate::operand::{Operands, Output, Uniform};
-use crate::result::ResultRank;
-use crate::site::{Accepts, Counted, Fills, Notation, Unchecked, Written};
-use crate::{Element, Error, Plan};
+use crate::element::{Compute, RoundsFrom, cast};
+use crate::execute::{Factors, Request, Source};
+use crate::mode::{AllSame, Mixed, Mode, Takes, Uniform};
+use crate::operand::{Operands, Output};
+use crate::route::{Evaluates, Picks, RouteOf, Updates};
+use crate::site::{Accepts, Counted, Fills, Fits, Unchecked, Written};
+use crate::{Context, Element, Error, Plan};
 
-/// What `einsum!` gives when it has no operands.
+/// What `einsum!` gives when it has no operands: a [`Call`] that borrows nothing.
+///
+/// To keep one in a field, declare its equation as a type, or [`erase`](Call::erase) that type:
+///
+/// ```
+/// use einfold::{Einsum, einsum};
+///
+/// einsum!(struct Apply = "ij,j->i");
+///
+/// struct Layer {
+///     apply: Einsum<Apply>,
+///     norm: Einsum,
+/// }
+///
+/// const LAYER: Layer = Layer { apply: Einsum::new(), norm: einsum!("i,i->").erase() };
+///
+/// let y = LAYER.apply.eval((&[[1, 2], [3, 4]], &[1, 1]));
+/// assert_eq!(y, [3, 7]);
+/// assert_eq!(LAYER.norm.eval((&y, &y))?[[]], 58);
+/// # Ok::<(), einfold::Error>(())
+/// ```
 pub type Einsum<E = Unchecked> = Call<'static, E>;
 
-/// An equation, ready to be evaluated on any operands that fit it.
-pub struct Call<'a, E = Unchecked> {
+/// An equation, ready to be evaluated on any operands that fit it. It is `Copy`, `Send` and `Sync`.
+///
+/// `E` stands for the equation, and `M` for [`Uniform`] or [`Mixed`] element types. The bounds on the methods are how the
+/// compiler checks the operands; nobody has to write them.
+///
+/// ```
+/// use einfold::{einsum, ndarray::array};
+///
+/// let product = einsum!("ij,jk->ik");
+/// let a = array![[1.0, 2.0], [3.0, 4.0]];
+///
+/// let mut c = product.eval((&a, &a))?;
+/// assert_eq!(c, array![[7.0, 10.0], [15.0, 22.0]]);
+///
+/// product.eval_into((&a, a.t()), &mut c)?;
+/// assert_eq!(c, array![[5.0, 11.0], [11.0, 25.0]]);
+///
+/// product.accumulate(-1.0, (&a, &a), 2.0, &mut c)?;
+/// assert_eq!(c, array![[3.0, 12.0], [7.0, 28.0]]);
+/// # Ok::<(), einfold::Error>(())
+/// ```
+pub struct Call<'a, E = Unchecked, M = Uniform> {
     request: Request<'a>,
-    equation: PhantomData<fn() -> E>,
+    types: PhantomData<fn() -> (E, M)>,
 }
 
 impl<E: Written> Call<'static, E> {
-    /// The value of the equation `E`.
+    /// The value of an equation that was declared with `einsum!(struct E = "…")`.
     pub const fn new() -> Self {
         Self::from_source(Source::Site(E::SITE))
     }
 }
 
-impl<'a, E: Notation> Call<'a, E> {
-    pub(crate) const fn from_source(source: Source<'a>) -> Self {
-        Self { request: Request { source }, equation: PhantomData }
-    }
-
-    /// Computes a new row-major result.
-    #[inline]
-    pub fn eval<T, L>(&self, operands: L) -> Result<<E::Rank as ResultRank>::Of<T>, Error>
-    where
-        T: Element,
-        L: Operands<Elements: Uniform<Element = T>>,
-        E: Accepts<L::Shapes, Rank: ResultRank>,
-    {
-        self.request.eval(&operands, E::Rank::wrap)
-    }
-
-    /// Overwrites `output` with the result.
-    #[inline]
-    pub fn eval_into<L, O>(&self, operands: L, output: &mut O) -> Result<(), Error>
-    where
-        L: Operands<Elements: Uniform<Element = O::Element>>,
-        O: Output + ?Sized,
-        E: Accepts<L::Shapes> + Fills<O::Shape>,
-    {
-        // SAFETY: this update holds no address.
-        unsafe { self.request.update(&operands, output, Update::OVERWRITE) }
-    }
-
-    /// Sets `output` to `alpha * result + beta * output`.
-    #[inline]
-    pub fn accumulate<T, L, O>(&self, alpha: T, operands: L, beta: T, output: &mut O) -> Result<(), Error>
-    where
-        T: Element,
-        L: Operands<Elements: Uniform<Element = T>>,
-        O: Output<Element = T> + ?Sized,
-        E: Accepts<L::Shapes> + Fills<O::Shape>,
-    {
-        let old = match beta {
-            _ if beta == T::ADDITIVE_IDENTITY => Beta::Zero,
-            _ if beta == T::MULTIPLICATIVE_IDENTITY => Beta::One,
-            _ => Beta::By((&raw const beta).cast()),
-        };
-        let update = Update::new((alpha != T::MULTIPLICATIVE_IDENTITY).then_some((&raw const alpha).cast()), old);
-        // SAFETY: both factors have the output's type, and outlive the call.
-        unsafe { self.request.update(&operands, output, update) }
-    }
-
-    /// The plan for operands of these shapes.
-    pub fn plan(&self, shapes: &[impl AsRef<[usize]>]) -> Result<Plan, Error> {
-        Ok(self.request.source.plan(&shapes.iter().map(AsRef::as_ref).collect::<Vec<_>>())?.into_owned())
-    }
-
-    /// The steps and kernels that `eval` would run.
-    pub fn explain<L: Operands<Elements: Uniform>>(&self, operands: L) -> Result<String, Error> {
-        self.request.explain(&operands, <L::Elements as Uniform>::Element::SCALAR)
-    }
-
-    /// The scalar products of the best path.
-    pub const fn products(&self) -> u128
-    where
-        E: Counted,
-    {
-        E::PRODUCTS
+impl<E: Written> Default for Call<'static, E> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
-impl<E> Clone for Call<'_, E> {
+impl<'a, E, M> Call<'a, E, M> {
+    pub(crate) const fn from_source(source: Source<'a>) -> Self {
+        Self { request: Request { source, strict: false, context: None }, types: PhantomData }
+    }
+
+    /// Computes a new result.
+    ///
+    /// If every operand has all its extents in its type, the result is a plain value: a number, a nested array, or one
+    /// of nalgebra's if the first operand is. Otherwise it is a `Result` of a number or a row-major ndarray.
+    ///
+    /// # Errors
+    /// If the operands' ranks or extents do not fit the equation, or the memory that it needs is not there.
+    #[inline(always)]
+    pub fn eval<L>(&self, operands: L) -> <RouteOf<E, L> as Evaluates<E, M, L>>::Value
+    where
+        L: Operands,
+        E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Evaluates<E, M, L>>>,
+    {
+        RouteOf::<E, L>::eval(&self.request, &operands)
+    }
+
+    /// Overwrites `output` with the result. After the first call with the same layouts it allocates nothing itself.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval), and if `output` has another shape than the result. Then `output` is untouched.
+    #[inline(always)]
+    pub fn eval_into<L, O>(&self, operands: L, output: &mut O) -> Result<(), Error>
+    where
+        L: Operands,
+        M: Mode<L::Elements>,
+        O: Output<Element: Takes<M::Output>> + ?Sized,
+        E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
+    {
+        RouteOf::<E, L>::update(&self.request, &operands, output, Factors::OVERWRITE)
+    }
+
+    /// Sets `output` to `alpha * result + beta * output`. If `beta` is zero, the old values are not read.
+    ///
+    /// The factors have the operands' element type, or after [`mixed`](Self::mixed) the compute type.
+    ///
+    /// # Errors
+    /// As for [`eval_into`](Self::eval_into).
+    #[inline(always)]
+    pub fn accumulate<L, O>(&self, alpha: M::Factor, operands: L, beta: M::Factor, output: &mut O) -> Result<(), Error>
+    where
+        L: Operands,
+        M: Mode<L::Elements>,
+        O: Output<Element: Takes<M::Output>> + ?Sized,
+        E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
+    {
+        RouteOf::<E, L>::update(&self.request, &operands, output, Factors::new(cast(alpha), cast(beta)))
+    }
+
+    /// Takes operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
+    /// of `C`, and only the result is rounded, to `Output`.
+    ///
+    /// ```
+    /// use einfold::{einsum, num_complex::{Complex64, c64}};
+    ///
+    /// let (weights, signal) = (vec![0.5_f32, 2.0], vec![c64(2, 4), c64(0, 1)]);
+    /// let sum = einsum!("i,i->").mixed::<Complex64, Complex64>().eval((&weights, &signal))?;
+    /// assert_eq!(sum, c64(1, 4));
+    /// # Ok::<(), einfold::Error>(())
+    /// ```
+    #[must_use]
+    pub const fn mixed<Output: RoundsFrom<C>, C: Compute>(self) -> Call<'a, E, Mixed<Output, C>> {
+        Call { request: self.request, types: PhantomData }
+    }
+
+    /// Refuses to broadcast: an extent of 1 no longer stands for a label's other extent.
+    ///
+    /// ```
+    /// use einfold::einsum;
+    ///
+    /// let (x, one) = (vec![1, 2, 3], vec![2]);
+    /// assert_eq!(einsum!("i,i->").eval((&x, &one))?, 12);
+    /// assert!(einsum!("i,i->").strict().eval((&x, &one)).is_err());
+    /// # Ok::<(), einfold::Error>(())
+    /// ```
+    #[must_use]
+    pub const fn strict(self) -> Self {
+        Self { request: Request { strict: true, ..self.request }, ..self }
+    }
+
+    /// Uses a [`Context`]'s threads and scratch memory.
+    #[must_use]
+    pub const fn in_context(self, context: &'a Context) -> Self {
+        Self { request: Request { context: Some(context), ..self.request }, ..self }
+    }
+
+    /// Forgets the equation's type, so that different equations fit one variable or field. The paths that the macro
+    /// chose are kept, but ranks are then checked at run time and results are `ArrayD`.
+    #[must_use]
+    pub const fn erase(self) -> Call<'a, Unchecked, M> {
+        Call { request: self.request, types: PhantomData }
+    }
+
+    /// The plan for operands of these shapes.
+    ///
+    /// # Errors
+    /// If they do not fit the equation.
+    pub fn plan(&self, shapes: &[impl AsRef<[usize]>]) -> Result<Plan, Error> {
+        Ok(self.request.plan(&shapes.iter().map(|shape| shape.as_ref().to_vec()).collect::<Vec<_>>())?.into_owned())
+    }
+
+    /// A table of the steps for these operands: each one's equation, products, result size and kernel.
+    ///
+    /// # Errors
+    /// If they do not fit the equation, or a result is too large to address.
+    pub fn explain<L: Operands>(&self, operands: L) -> Result<String, Error>
+    where
+        M: Mode<L::Elements>,
+    {
+        self.request.explain::<M::Output, M::Compute>(&operands)
+    }
+
+    /// The scalar products of the best path, when every extent is declared.
+    ///
+    /// ```
+    /// const PRODUCTS: u128 = einfold::einsum!("ab,bc,cd->ad"; a = 10, b = 100, c = 5, d = 50).products();
+    /// assert_eq!(PRODUCTS, 7500);
+    /// ```
+    pub const fn products(&self) -> u128
+    where
+        E: Counted<Products: Fits>,
+    {
+        E::Products::VALUE
+    }
+}
+
+impl<E, M> Clone for Call<'_, E, M> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<E> Copy for Call<'_, E> {}
+impl<E, M> Copy for Call<'_, E, M> {}
 
-impl<E> fmt::Debug for Call<'_, E> {
+impl<E, M> fmt::Debug for Call<'_, E, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").finish_non_exhaustive()
+        let Request { source, strict, context } = self.request;
+        let equation = source.equation().map(|equation| equation.to_string()).unwrap_or_default();
+        f.debug_struct("Call").field("equation", &equation).field("strict", &strict).field("context", &context).finish()
     }
 }
 
-/// Evaluates an equation that is known only at run time.
-pub fn einsum<T: Element>(equation: &str, operands: impl Operands<Elements: Uniform<Element = T>>) -> Result<ArrayD<T>, Error> {
+/// Evaluates an equation that is known only at run time. The path and the kernels are found once for each equation
+/// and layout, and kept in a bounded store.
+///
+/// ```
+/// use einfold::ndarray::array;
+///
+/// let views = [array![[1, 2], [3, 4]].into_dyn(), array![10, 1].into_dyn()];
+/// assert_eq!(einfold::einsum("ij,j", &views)?, array![12, 34].into_dyn());
+/// # Ok::<(), einfold::Error>(())
+/// ```
+///
+/// # Errors
+/// If the equation is not valid, the operands do not fit it, or the memory that it needs is not there.
+pub fn einsum<T: Element>(equation: &str, operands: impl Operands<Elements: AllSame<Element = T>>) -> Result<ArrayD<T>, Error> {
     Call::<Unchecked>::from_source(Source::Text(equation)).eval(operands)
 }

@@ -2,6 +2,8 @@
 
 use einfold_planner::{EquationError, ShapeError};
 
+use crate::ViewError;
+
 /// Why an einsum was refused. The output is untouched.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -11,6 +13,8 @@ pub enum Error {
     Equation(#[from] EquationError),
     #[error(transparent)]
     Shape(#[from] ShapeError),
+    #[error(transparent)]
+    View(#[from] ViewError),
     #[error("operand {operand} has shape {found:?}, but the plan was made for {expected:?}")]
     OperandShape { operand: usize, expected: Vec<usize>, found: Vec<usize> },
     #[error("the output has shape {found:?}, but the result `{term}` has shape {expected:?}")]

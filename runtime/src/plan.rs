@@ -11,10 +11,23 @@ use crate::execute::Source;
 use crate::execute::cache::Slots;
 use crate::explain::Explanation;
 use crate::lower::{self, Layout, Program, Target};
-use crate::operand::{Operands, Output, Uniform};
+use crate::mode::AllSame;
+use crate::operand::{Operands, Output};
 use crate::{Call, Element, Error};
 
-/// An equation with its operands' shapes and the path chosen for them.
+/// An equation with its operands' shapes and the path chosen for them. It prints as a table of its steps.
+///
+/// ```
+/// use einfold::{Equation, Plan, ndarray::ArrayD};
+///
+/// let shapes = [vec![10, 100], vec![100, 5], vec![5, 50]];
+/// let plan = Plan::new(&Equation::from_labels(&[[0, 1], [1, 2], [2, 3]], &[0, 3])?, &shapes)?;
+/// assert_eq!((plan.path(), plan.products()), (&[[0, 1], [3, 2]][..], Some(7500)));
+///
+/// let operands = shapes.map(ArrayD::<f32>::ones);
+/// assert_eq!(plan.eval(&operands)?, ArrayD::from_elem(plan.output_shape(), 500.0));
+/// # Ok::<(), einfold::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Plan {
     pub(crate) equation: Equation,
@@ -28,17 +41,19 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Searches for the path.
+    /// Searches for the path. No size is too large for that: memory is checked when the plan is evaluated.
+    ///
+    /// # Errors
+    /// If the shapes do not fit the equation.
     pub fn new(equation: &Equation, shapes: &[impl AsRef<[usize]>]) -> Result<Self, Error> {
-        let shapes: Vec<_> = shapes.iter().map(AsRef::as_ref).collect();
-        let network = equation.bind(&shapes)?;
+        let network = equation.bind(shapes)?;
         let path = Path::search(&network);
-        Ok(Self::assemble(equation.clone(), &shapes, network, path))
+        Ok(Self::assemble(equation.clone(), shapes, network, path))
     }
 
-    pub(crate) fn assemble(equation: Equation, shapes: &[&[usize]], network: Network, path: Path) -> Self {
+    pub(crate) fn assemble(equation: Equation, shapes: &[impl AsRef<[usize]>], network: Network, path: Path) -> Self {
         static PLANS: AtomicU64 = AtomicU64::new(0);
-        let (shapes, output_shape) = (shapes.iter().map(|shape| shape.to_vec()).collect(), network.output_shape());
+        let (shapes, output_shape) = (shapes.iter().map(|shape| shape.as_ref().to_vec()).collect(), network.output_shape());
         let serial = PLANS.fetch_add(1, Ordering::Relaxed);
         Self { equation, shapes, output_shape, network, path, slots: Slots::new(), serial }
     }
@@ -68,30 +83,40 @@ impl Plan {
         self.path.is_exact()
     }
 
-    /// The plan as a value like the macro's.
+    /// The plan as a value like the macro's, for [`mixed`](Call::mixed), [`strict`](Call::strict),
+    /// [`in_context`](Call::in_context) and [`explain`](Call::explain).
     pub fn call(&self) -> Call<'_> {
         Call::from_source(Source::Plan(self))
     }
 
-    /// See [`Call::eval`].
-    pub fn eval<T: Element>(&self, operands: impl Operands<Elements: Uniform<Element = T>>) -> Result<ArrayD<T>, Error> {
+    /// As [`Call::eval`].
+    ///
+    /// # Errors
+    /// Also if the operands have other shapes than the plan was made for.
+    pub fn eval<T: Element>(&self, operands: impl Operands<Elements: AllSame<Element = T>>) -> Result<ArrayD<T>, Error> {
         self.call().eval(operands)
     }
 
-    /// See [`Call::eval_into`].
+    /// As [`Call::eval_into`].
+    ///
+    /// # Errors
+    /// Also if the operands have other shapes than the plan was made for.
     pub fn eval_into<T: Element>(
         &self,
-        operands: impl Operands<Elements: Uniform<Element = T>>,
+        operands: impl Operands<Elements: AllSame<Element = T>>,
         output: &mut (impl Output<Element = T> + ?Sized),
     ) -> Result<(), Error> {
         self.call().eval_into(operands, output)
     }
 
-    /// See [`Call::accumulate`].
+    /// As [`Call::accumulate`].
+    ///
+    /// # Errors
+    /// Also if the operands have other shapes than the plan was made for.
     pub fn accumulate<T: Element>(
         &self,
         alpha: T,
-        operands: impl Operands<Elements: Uniform<Element = T>>,
+        operands: impl Operands<Elements: AllSame<Element = T>>,
         beta: T,
         output: &mut (impl Output<Element = T> + ?Sized),
     ) -> Result<(), Error> {
@@ -99,44 +124,39 @@ impl Plan {
     }
 
     /// Whether operands have the shapes that the plan was made for.
-    pub(crate) fn check(&self, shapes: &[&[usize]]) -> Result<(), Error> {
+    pub(crate) fn check(&self, shapes: &[Vec<usize>]) -> Result<(), Error> {
         if shapes.len() != self.shapes.len() {
             return Err(ShapeError::OperandCount { expected: self.shapes.len(), found: shapes.len() }.into());
         }
         match self.shapes.iter().zip(shapes).position(|(expected, found)| expected != found) {
             Some(operand) => {
-                Err(Error::OperandShape { operand, expected: self.shapes[operand].clone(), found: shapes[operand].to_vec() })
+                Err(Error::OperandShape { operand, expected: self.shapes[operand].clone(), found: shapes[operand].clone() })
             }
             None => Ok(()),
         }
     }
 
-    /// The program for these operands, and for this output or a new one.
-    pub(crate) fn lower(
-        &self,
-        scalar: Scalar,
-        operands: &[Layout],
-        output: Option<Layout>,
-        threads: &dyn Fn() -> usize,
-    ) -> Result<Program, Error> {
-        let output = match output {
-            Some(output) if output.shape != self.output_shape => {
-                let term = self.equation.spell(self.equation.output());
-                return Err(Error::OutputShape { term, expected: self.output_shape.clone(), found: output.shape });
-            }
-            Some(output) => output,
-            None => Layout::row_major("the result", &self.output_shape)?,
-        };
-        lower::lower(&self.network, &self.path, &Target { scalar, operands, output: &output, threads })
+    pub(crate) fn lower(&self, target: &Target<'_>) -> Result<Program, Error> {
+        let found = target.output.shape();
+        if found != self.output_shape {
+            let term = self.equation.spell(self.equation.output());
+            return Err(Error::OutputShape { term, expected: self.output_shape.clone(), found });
+        }
+        lower::lower(&self.network, &self.path, target)
+    }
+
+    fn lower_row_major(&self, compute: Scalar) -> Result<Program, Error> {
+        let layout = |shape: &Vec<usize>| Layout::row_major("an operand", compute, shape);
+        let operands = &self.shapes.iter().map(layout).collect::<Result<Vec<_>, _>>()?;
+        let output = &Layout::row_major("the result", compute, &self.output_shape)?;
+        self.lower(&Target { compute, operands, output, complex_factors: false, threads: &rayon::current_num_threads })
     }
 }
 
 impl fmt::Display for Plan {
-    /// The steps, with the kernels that row-major `f64` operands would get.
+    /// The steps, with the kernels that row-major `f64` operands would get. [`Call::explain`] takes real operands.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operands: Result<Vec<_>, _> = self.shapes.iter().map(|shape| Layout::row_major("an operand", shape)).collect();
-        let program = operands.and_then(|operands| self.lower(Scalar::F64, &operands, None, &rayon::current_num_threads));
-        Explanation { plan: self, program: program.as_ref(), scalar: Scalar::F64 }.fmt(f)
+        Explanation { plan: self, program: self.lower_row_major(Scalar::F64).as_ref(), scalar: Scalar::F64 }.fmt(f)
     }
 }
 

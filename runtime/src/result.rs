@@ -2,9 +2,9 @@
 
 use ndarray::{Array, ArrayD, Dim, Dimension, IxDyn};
 
-use crate::operand::shape::{Rank, Unknown};
+use crate::operand::shape::{Arrays, Axis, Extent, Numbers, Point, Rank, Unknown};
 
-/// A result's rank, which decides its type.
+/// The rank of a result whose extents are known only at run time.
 pub trait ResultRank {
     /// A plain `T` with no axes, else an ndarray.
     type Of<T>;
@@ -26,6 +26,7 @@ macro_rules! arrays {
         impl ResultRank for Rank<$rank> {
             type Of<T> = Array<T, Dim<[usize; $rank]>>;
 
+            #[inline]
             fn wrap<T>(shape: &[usize], elements: Vec<T>) -> Self::Of<T> {
                 array(Dim(std::array::from_fn::<usize, $rank, _>(|axis| shape[axis])), elements)
             }
@@ -43,6 +44,36 @@ impl ResultRank for Unknown {
     }
 }
 
+#[inline]
 fn array<T, D: Dimension>(shape: D, elements: Vec<T>) -> Array<T, D> {
-    Array::from_shape_vec(shape, elements).expect("lowering has checked the result's size")
+    Array::from_shape_vec(shape, elements).expect("the result's size has been checked")
+}
+
+/// A family's value of a fixed `Shape`.
+///
+/// # Safety
+/// The value is its elements and nothing else, dense and in the stated order.
+pub unsafe trait Plain<Shape, T> {
+    /// Its type.
+    type Value;
+    /// Whether the first axis is the fastest.
+    const COLUMN_MAJOR: bool = false;
+}
+
+// SAFETY: it is its own only element.
+unsafe impl<T> Plain<Point, T> for Numbers {
+    type Value = T;
+}
+
+// SAFETY: as above.
+unsafe impl<T> Plain<Point, T> for Arrays {
+    type Value = T;
+}
+
+// SAFETY: arrays are dense and row-major.
+unsafe impl<T, Rest, const N: usize> Plain<Axis<Extent<N>, Rest>, T> for Arrays
+where
+    Self: Plain<Rest, T>,
+{
+    type Value = [<Self as Plain<Rest, T>>::Value; N];
 }

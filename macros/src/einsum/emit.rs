@@ -1,10 +1,10 @@
 //! The expansion: a type that stands for the equation, and a call if there are operands.
 
-use einfold_planner::Path;
+use einfold_planner::{Path, Term};
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::quote;
 
-use super::bounds::bounds;
+use super::bounds::{MAX_TYPED_RANK, bounds};
 use super::check::Checked;
 use super::parse::Call;
 
@@ -37,7 +37,7 @@ fn definition(call: &Call, checked: &Checked, trees: &[Vec<[usize; 2]>], name: &
         }
         _ => quote!(rt::Unknown),
     };
-    let declared = checked.declared.iter().filter(|_| !call.extents.is_empty()).map(|extent| match extent {
+    let declared = checked.declared.iter().map(|extent| match extent {
         Some(extent) => quote!(rt::Some(#extent)),
         None => quote!(rt::None),
     });
@@ -45,14 +45,22 @@ fn definition(call: &Call, checked: &Checked, trees: &[Vec<[usize; 2]>], name: &
         let steps = steps.iter().map(|[left, right]| quote!([#left, #right]));
         quote!(&[#(#steps),*])
     });
-    let (bounds, counted) = (bounds(checked, name), counted(checked, trees, name));
+    let terms = checked.equation.inputs().iter().chain([output]).map(|Term { labels, .. }| quote!(&[#(#labels),*]));
+    let (bounds, counted, planning) = (bounds(checked, name), counted(checked, trees, name), planning(checked, trees));
     quote! {
         use #root::__private as rt;
-        static SITE: rt::Site = rt::Site::new(#text, &[#(#declared),*], &[#(#trees_tokens),*]);
+        static SITE: rt::Site = rt::Site::new(<#name as rt::Written>::FORM);
         impl rt::Notation for #name {
             type Rank = #rank;
+            type Planning = #planning;
         }
         impl rt::Written for #name {
+            const FORM: &'static rt::Form = &rt::Form {
+                text: #text,
+                terms: &[#(#terms),*],
+                declared: &[#(#declared),*],
+                candidates: &[#(#trees_tokens),*],
+            };
             const SITE: &'static rt::Site = &SITE;
         }
         #bounds
@@ -64,6 +72,24 @@ fn definition(call: &Call, checked: &Checked, trees: &[Vec<[usize; 2]>], name: &
 fn counted(checked: &Checked, trees: &[Vec<[usize; 2]>], name: &Ident) -> Option<TokenStream> {
     let extents: Vec<usize> = checked.declared.iter().copied().collect::<Option<_>>()?;
     let network = checked.equation.bind_extents(|label| extents[label]);
-    let products = Path::choose(&network, &[trees.first()?]).products()?;
-    Some(quote!(impl rt::Counted for #name { const PRODUCTS: u128 = #products; }))
+    let path = Path::choose(&network, &[trees.first().filter(|steps| !steps.is_empty())?]);
+    let products = path.products().map_or(quote!(rt::TooMany), |products| quote!(rt::Products<#products>));
+    Some(quote!(impl rt::Counted for #name { type Products = #products; }))
+}
+
+/// How much is left to plan when the operands' types are known.
+fn planning(checked: &Checked, trees: &[Vec<[usize; 2]>]) -> TokenStream {
+    /// With more operands, comparing the candidates in const evaluation would slow the build noticeably.
+    const FEW_OPERANDS: usize = 4;
+    let (equation, declared) = (&checked.equation, &checked.declared);
+    let deep = equation.inputs().iter().chain([equation.output()]).any(|term| term.labels.len() > MAX_TYPED_RANK);
+    if equation.has_ellipsis() || deep {
+        quote!(rt::Late)
+    } else if trees.is_empty() {
+        quote!(rt::Unlisted)
+    } else {
+        let few = equation.inputs().len() <= FEW_OPERANDS || declared.iter().all(Option::is_some);
+        let declares = declared.iter().any(Option::is_some);
+        quote!(rt::Candidates<#few, #declares>)
+    }
 }

@@ -3,67 +3,50 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 
-use crate::element::Sealed;
-use crate::lower::{Layout, Program};
+use einfold_cpu::Scalar;
+
+use crate::lower::{Layout, Program, Storage};
 use crate::operand::{Operand, Visitor};
 
-/// A key is a row of these: for each tensor its rank and type, and then each axis's extent and stride.
-pub(crate) type Word = [isize; 2];
+/// A tensor's storage and axes, without its type.
+pub(crate) type Describe<'a> = dyn FnMut(Storage, &mut dyn Iterator<Item = (usize, isize)>) + 'a;
 
-#[inline]
-fn header<O: Operand + ?Sized>(tensor: &O) -> Word {
-    [tensor.rank() as isize, O::Element::SCALAR as isize]
-}
+/// Describes the tensors that it is shown.
+pub(crate) struct Describing<'a, 'b>(pub(crate) &'a mut Describe<'b>);
 
-#[inline]
-fn axis<O: Operand + ?Sized>(tensor: &O, axis: usize) -> Word {
-    let (extent, stride) = tensor.axis(axis);
-    [extent as isize, stride]
-}
-
-/// Hands over the words of the tensors that it is shown.
-pub(crate) struct Spell<'a>(pub(crate) &'a mut dyn FnMut(Word));
-
-impl Visitor for Spell<'_> {
+impl Visitor for Describing<'_, '_> {
     fn operand<O: Operand + ?Sized>(&mut self, tensor: &O) {
-        self.0(header(tensor));
-        (0..tensor.rank()).for_each(|index| self.0(axis(tensor, index)));
+        self.0(Storage::of(tensor), &mut tensor.axes());
     }
 }
 
-/// Compares the tensors that it is shown with a key. It holds what is left of the key, until a difference.
-pub(crate) struct Compare<'a>(pub(crate) Option<&'a [Word]>);
+/// Compares the tensors that it is shown with a key.
+pub(crate) struct Comparing<'a> {
+    pub(crate) key: std::slice::Iter<'a, Layout>,
+    pub(crate) equal: bool,
+}
 
-impl Visitor for Compare<'_> {
+impl Visitor for Comparing<'_> {
     #[inline]
     fn operand<O: Operand + ?Sized>(&mut self, tensor: &O) {
-        self.0 = self.0.and_then(|key| {
-            let (first, rest) = key.split_first()?;
-            let (axes, rest) = rest.split_at_checked(tensor.rank())?;
-            let same = |x: Word, y: &Word| x[0] == y[0] && x[1] == y[1];
-            let equal = same(header(tensor), first) && axes.iter().enumerate().all(|(i, it)| same(axis(tensor, i), it));
-            equal.then_some(rest)
+        self.equal &= self.key.next().is_some_and(|layout| {
+            let axes = tensor.axes();
+            layout.storage == Storage::of(tensor)
+                && layout.axes.len() == axes.len()
+                && axes.zip(&layout.axes).all(|(found, expected)| found == *expected)
         });
     }
 }
 
-/// The tensors that a key describes.
-pub(crate) fn layouts(mut key: &[Word]) -> Vec<Layout> {
-    let mut layouts = Vec::new();
-    while let Some((&[rank, _], rest)) = key.split_first() {
-        let axes;
-        (axes, key) = rest.split_at(rank as usize);
-        let (shape, strides) = axes.iter().map(|&[extent, stride]| (extent as usize, stride)).unzip();
-        layouts.push(Layout { shape, strides });
-    }
-    layouts
-}
-
-/// All that a program depends on, other than its equation and its tensors.
+/// All that a program depends on, other than its equation, its tensors and the thread count.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Options {
-    /// Whether the last tensor of the key is the output, rather than the result being new.
-    pub(crate) has_output: bool,
+    pub(crate) compute: Scalar,
+    /// The type of a new result. Without one, the last tensor of the key is the output.
+    pub(crate) new_result: Option<Scalar>,
+    pub(crate) strict: bool,
+    /// Whether `alpha` or `beta` has an imaginary part.
+    pub(crate) complex_factors: bool,
 }
 
 /// Whose equation a program runs.
@@ -79,7 +62,7 @@ pub(crate) enum Owner<Text> {
 pub(crate) struct Entry {
     pub(crate) owner: Owner<Box<str>>,
     pub(crate) options: Options,
-    pub(crate) key: Vec<Word>,
+    pub(crate) key: Vec<Layout>,
     pub(crate) program: Program,
 }
 

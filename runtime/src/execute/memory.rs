@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use einfold_cpu::SCRATCH_ALIGN;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use crate::Error;
+use crate::{Context, Error};
 
 /// From this size, asking the system what is free costs little beside touching the pages.
 const CHECKED_BYTES: usize = 32 << 20;
@@ -17,48 +17,89 @@ const KEPT_BYTES: usize = 256 << 20;
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "reached through pointers")] MaybeUninit<[u8; SCRATCH_ALIGN]>);
 
-thread_local! {
-    static KEPT: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
-}
+/// Memory for a workspace.
+#[derive(Default)]
+pub(crate) struct Buffer(Vec<Line>);
 
-/// A workspace, on loan from the calling thread.
-pub(crate) struct Scratch(Vec<Line>);
-
-impl Scratch {
-    #[inline]
-    pub(crate) fn as_ptr(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr().cast()
+impl Buffer {
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.capacity() * SCRATCH_ALIGN
     }
 }
 
-impl Drop for Scratch {
+thread_local! {
+    static KEPT: Cell<Buffer> = const { Cell::new(Buffer(Vec::new())) };
+}
+
+/// A workspace, on loan from a context or else from the calling thread.
+pub(crate) struct Scratch<'a> {
+    buffer: Buffer,
+    context: Option<&'a Context>,
+}
+
+impl Scratch<'_> {
+    #[inline]
+    pub(crate) fn as_ptr(&mut self) -> *mut u8 {
+        self.buffer.0.as_mut_ptr().cast()
+    }
+
+    #[inline]
+    fn borrow(&mut self) {
+        self.buffer = match self.context {
+            Some(context) => context.idle().pop().unwrap_or_default(),
+            None => KEPT.try_with(Cell::take).unwrap_or_default(),
+        };
+    }
+}
+
+impl Drop for Scratch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if (1..=KEPT_BYTES / SCRATCH_ALIGN).contains(&self.0.capacity()) {
+        match (self.buffer.bytes(), self.context) {
+            (0, _) => {}
+            (_, Some(context)) => context.idle().push(std::mem::take(&mut self.buffer)),
             // It fails only while the thread ends.
-            let _ = KEPT.try_with(|kept| kept.swap(Cell::from_mut(&mut self.0)));
+            (..=KEPT_BYTES, None) => _ = KEPT.try_with(|kept| kept.swap(Cell::from_mut(&mut self.buffer))),
+            (_, None) => {}
         }
     }
 }
 
 /// Room for a result of so many elements, which may be none, and a workspace.
-#[inline]
-pub(crate) fn reserve<T>(elements: usize, workspace: usize) -> Result<(Vec<T>, Scratch), Error> {
-    let mut scratch = Scratch(if workspace == 0 { Vec::new() } else { KEPT.try_with(Cell::take).unwrap_or_default() });
-    let (result, lines) = (elements * size_of::<T>(), workspace.div_ceil(SCRATCH_ALIGN));
+#[inline(always)]
+pub(crate) fn reserve<T>(elements: usize, workspace: usize, context: Option<&Context>) -> Result<(Vec<T>, Scratch<'_>), Error> {
+    let mut scratch = Scratch { buffer: Buffer::default(), context };
+    if workspace > 0 {
+        scratch.borrow();
+    }
+    let result = elements * size_of::<T>();
+    if result >= CHECKED_BYTES || scratch.buffer.bytes() < workspace {
+        make_room(result, workspace, &mut scratch.buffer)?;
+    }
+    match allocate(elements) {
+        Some(elements) => Ok((elements, scratch)),
+        None => Err(Error::Memory { result, workspace, available: None }),
+    }
+}
+
+/// Checks that a result and a workspace fit, and grows the buffer to the workspace.
+#[cold]
+fn make_room(result: usize, workspace: usize, buffer: &mut Buffer) -> Result<(), Error> {
     let refuse = |available| Error::Memory { result, workspace, available };
-    let grows = scratch.0.capacity() < lines;
+    let grows = buffer.bytes() < workspace;
     let fresh = result.saturating_add(if grows { workspace } else { 0 });
+    if grows {
+        *buffer = Buffer::default();
+    }
     if fresh >= CHECKED_BYTES
         && let Some(available) = available_bytes().filter(|&available| available < fresh as u64)
     {
         return Err(refuse(Some(available)));
     }
     if grows {
-        scratch.0 = Vec::new();
-        scratch.0 = allocate(lines).ok_or_else(|| refuse(None))?;
+        buffer.0 = allocate(workspace.div_ceil(SCRATCH_ALIGN)).ok_or_else(|| refuse(None))?;
     }
-    Ok((allocate(elements).ok_or_else(|| refuse(None))?, scratch))
+    Ok(())
 }
 
 #[inline]
@@ -84,7 +125,6 @@ fn prefer_huge_pages(start: *mut u8, bytes: usize) {
 }
 
 /// What the machine, and the process's cgroup if it has one, can still give. `None` where that is unknown.
-#[cold]
 fn available_bytes() -> Option<u64> {
     let mut system = System::new().ok()?;
     system.refresh_memory();

@@ -111,5 +111,5 @@ fn fetch_cycles(chunk: &Graph, tensor: usize) -> f64 {
             run *= chunk.extents[label];
         }
     }
-    chunk.bytes(tensor) as f64 * (0.5 + 128.0 / (run * chunk.scalar.size()) as f64) / 8.0
+    chunk.bytes(tensor) as f64 * (0.5 + 128.0 / (run * chunk.tensors[tensor].storage.scalar.size()) as f64) / 8.0
 }

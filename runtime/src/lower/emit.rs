@@ -24,7 +24,7 @@ pub(super) fn emit(graph: &Graph, chunking: Option<Chunking>, chooser: &mut Choo
         seat_bytes = bytes.max(seat_bytes);
         for (op, node) in ops.iter_mut().zip(&chunked) {
             let given = [node.a, Some(node.b), Some(node.out)].map(|it| Some(&graph.tensors[it?]).filter(|it| it.place.is_some()));
-            op.chunk_strides = given.map(|it| it.map_or(0, |it| it.stride(label) * (extent * graph.scalar.size()) as isize));
+            op.chunk_strides = given.map(|it| it.map_or(0, |it| it.stride(label) * (extent * it.storage.scalar.size()) as isize));
         }
         ops
     };

@@ -1,24 +1,17 @@
 //! The tensors of a contraction and the steps between them, while layouts and chunks are still being chosen.
 
-use einfold_cpu::{Axis, Scalar, Step};
+use einfold_cpu::{Axis, Scalar, Step, Types};
 use einfold_planner::{Label, Network, Path};
 
-use super::{Layout, Place, Target, Work, too_large};
+use super::layout::check_size;
+use super::{Layout, Place, Storage, Target, Work};
 use crate::Error;
-
-/// More than any machine has, and few enough that byte counts can be added without overflow.
-const MAX_ELEMENTS: usize = if usize::BITS < 64 { usize::MAX >> 5 } else { 1 << (usize::BITS - 10) };
-
-/// The product of some extents.
-pub(super) fn elements(what: &'static str, extents: impl Iterator<Item = usize> + Clone) -> Result<usize, Error> {
-    let product = extents.clone().try_fold(1, usize::checked_mul).filter(|&product| product <= MAX_ELEMENTS);
-    product.ok_or_else(|| too_large(what, extents.collect()))
-}
 
 #[derive(Clone)]
 pub(super) struct Tensor {
     /// `None` for an intermediate.
     pub(super) place: Option<Place>,
+    pub(super) storage: Storage,
     /// Each label whose extent is not 1, with its stride in elements. The fastest is first.
     pub(super) strides: Vec<(Label, isize)>,
     /// The node that reads it.
@@ -29,14 +22,14 @@ impl Tensor {
     /// One of the caller's. The strides of a repeated label add up, which takes its diagonal.
     fn given(place: Place, labels: &[Label], layout: &Layout) -> Self {
         let mut strides: Vec<(Label, isize)> = Vec::new();
-        for ((&label, &stride), _) in labels.iter().zip(&layout.strides).zip(&layout.shape).filter(|&(_, &extent)| extent != 1) {
+        for (&label, &(_, stride)) in labels.iter().zip(&layout.axes).filter(|&(_, &(extent, _))| extent != 1) {
             match strides.iter_mut().find(|(other, _)| *other == label) {
                 Some((_, sum)) => *sum += stride,
                 None => strides.push((label, stride)),
             }
         }
         strides.sort_by_key(|&(_, stride)| stride.unsigned_abs().wrapping_sub(1));
-        Self { place: Some(place), strides, reader: 0 }
+        Self { place: Some(place), storage: layout.storage, strides, reader: 0 }
     }
 
     pub(super) fn labels(&self) -> impl Iterator<Item = Label> + Clone {
@@ -69,7 +62,8 @@ impl Node {
 
 #[derive(Clone)]
 pub(super) struct Graph {
-    pub(super) scalar: Scalar,
+    compute: Scalar,
+    complex_factors: bool,
     pub(super) extents: Vec<usize>,
     pub(super) tensors: Vec<Tensor>,
     /// In the order in which they run. The last writes the output.
@@ -81,9 +75,9 @@ impl Graph {
     pub(super) fn new(network: &Network, path: &Path, target: &Target<'_>) -> Result<Self, Error> {
         let operand = |(index, layout)| Tensor::given(Place::Operand(index), network.axes(index), layout);
         let tensors = target.operands.iter().enumerate().map(operand).collect();
-        let mut graph = Self { scalar: target.scalar, extents: network.extents().to_vec(), tensors, nodes: Vec::new() };
+        let mut graph = Self { compute: target.compute, complex_factors: target.complex_factors, extents: network.extents().to_vec(), tensors, nodes: Vec::new() };
         if network.is_empty() {
-            graph.tensors = vec![Tensor { place: Some(Place::Zero), strides: Vec::new(), reader: 0 }];
+            graph.tensors = vec![Tensor { place: Some(Place::Zero), storage: Storage::plain(target.compute), strides: Vec::new(), reader: 0 }];
             graph.push(None, 0, &[], Work::Clear)?;
         } else if path.steps().is_empty() {
             graph.push(None, 0, &[], Work::Reduce(0))?;
@@ -110,10 +104,10 @@ impl Graph {
 
     /// Adds a node, and returns its result.
     fn push(&mut self, a: Option<usize>, b: usize, labels: &[Label], work: Work) -> Result<usize, Error> {
-        elements("an intermediate", labels.iter().map(|&label| self.extents[label]))?;
+        check_size("an intermediate", labels.iter().map(|&label| self.extents[label]))?;
         let node = Node { a, b, out: self.tensors.len(), work };
         node.inputs().for_each(|input| self.tensors[input].reader = self.nodes.len());
-        self.tensors.push(Tensor { place: None, strides: labels.iter().map(|&label| (label, 0)).collect(), reader: 0 });
+        self.tensors.push(Tensor { place: None, storage: Storage::plain(self.compute), strides: labels.iter().map(|&label| (label, 0)).collect(), reader: 0 });
         self.nodes.push(node);
         Ok(node.out)
     }
@@ -137,7 +131,7 @@ impl Graph {
 
     /// The bytes of a tensor's distinct labels.
     pub(super) fn bytes(&self, tensor: usize) -> usize {
-        self.tensors[tensor].labels().map(|label| self.extents[label]).fold(self.scalar.size(), usize::saturating_mul)
+        self.tensors[tensor].labels().map(|label| self.extents[label]).fold(self.tensors[tensor].storage.scalar.size(), usize::saturating_mul)
     }
 
     pub(super) fn intermediates(&self) -> impl Iterator<Item = usize> {
@@ -158,6 +152,28 @@ impl Graph {
             extent: self.extents[label],
             strides: tensors.map(|tensor| tensor.map_or(0, |tensor| tensor.stride(label))),
         });
-        if node.a.is_some() { Step::product(self.scalar, axes) } else { Step::sum(self.scalar, axes) }
+        let storage = tensors.map(|tensor| tensor.map_or(Storage::plain(self.compute), |tensor| tensor.storage));
+        let types = Types {
+            compute: self.compute,
+            stored: storage.map(|it| it.scalar),
+            conjugated: [storage[0].conjugated, storage[1].conjugated],
+        };
+        let scaled = self.complex_factors && self.tensors[node.out].place.is_some();
+        match node.a {
+            None => Step::sum(types, axes),
+            Some(_) if scaled => Step::product(types, axes),
+            Some(_) => real_times_complex(types, axes.clone()).unwrap_or_else(|| Step::product(types, axes)),
+        }
     }
+}
+
+/// A product of a real and a complex tensor as one of reals, with an axis for the two parts. It halves the work.
+fn real_times_complex(types: Types, axes: impl Iterator<Item = Axis>) -> Option<Step> {
+    let complex = types.stored.map(|scalar| isize::from(scalar.part().is_some()));
+    if complex[0] == complex[1] || types.conjugated.contains(&true) {
+        return None;
+    }
+    let types = Types { compute: types.compute.part()?, stored: types.stored.map(|it| it.part().unwrap_or(it)), ..types };
+    let doubled = |axis: Axis| Axis { strides: [0, 1, 2].map(|tensor| axis.strides[tensor] << complex[tensor]), ..axis };
+    Some(Step::product(types, axes.map(doubled).chain([Axis { extent: 2, strides: complex }])))
 }

@@ -4,6 +4,7 @@ mod arrange;
 mod chunks;
 mod emit;
 mod graph;
+mod layout;
 mod workspace;
 
 use einfold_cpu::{Kernel, Scalar};
@@ -12,42 +13,15 @@ use einfold_planner::{Label, Network, Path};
 use crate::Error;
 use arrange::Chooser;
 use graph::Graph;
-
-/// How a tensor of the caller's lies in memory.
-#[derive(Clone, Debug)]
-pub(crate) struct Layout {
-    pub(crate) shape: Vec<usize>,
-    /// In elements.
-    pub(crate) strides: Vec<isize>,
-}
-
-impl AsRef<[usize]> for Layout {
-    fn as_ref(&self) -> &[usize] {
-        &self.shape
-    }
-}
-
-impl Layout {
-    pub(crate) fn row_major(what: &'static str, shape: &[usize]) -> Result<Self, Error> {
-        // ndarray's rule: the extents other than zero must have a product that fits.
-        graph::elements(what, shape.iter().map(|&extent| extent.max(1))).map_err(|_| too_large(what, shape.to_vec()))?;
-        let mut strides = vec![1; shape.len()];
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis] as isize;
-        }
-        Ok(Self { shape: shape.to_vec(), strides })
-    }
-}
-
-fn too_large(what: &'static str, shape: Vec<usize>) -> Error {
-    Error::TooLarge { what, shape }
-}
+pub(crate) use layout::{Layout, Storage};
 
 /// What a program is made for, beside its network and path.
 pub(crate) struct Target<'a> {
-    pub(crate) scalar: Scalar,
+    pub(crate) compute: Scalar,
     pub(crate) operands: &'a [Layout],
     pub(crate) output: &'a Layout,
+    /// Whether `alpha` or `beta` has an imaginary part.
+    pub(crate) complex_factors: bool,
     /// Asked only if the work is worth sharing, because asking rayon starts its pool.
     pub(crate) threads: &'a dyn Fn() -> usize,
 }

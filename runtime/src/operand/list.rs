@@ -1,13 +1,15 @@
 //! The operands of one call: a tuple, or a slice of one type.
 
+use einfold_cpu::Scalar;
+
 use super::Operand;
 use super::shape::{Each, End, Listed};
-use crate::Element;
+use crate::element::Sealed as _;
 
 /// The operands of one call: a tuple of up to 16 [`Operand`]s, or a slice, array or `Vec` of them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of operands",
-    note = "pass a tuple such as `(&a, &b)`, or `(&a,)` for one operand, or a slice"
+    note = "help: pass a tuple such as `(&a, &b)`, or `(&a,)` for one operand, or a slice"
 )]
 pub trait Operands: Sealed {
     /// The operands' shapes, as far as the compiler knows them.
@@ -16,6 +18,9 @@ pub trait Operands: Sealed {
     /// The operands' element types.
     #[doc(hidden)]
     type Elements;
+    /// The same for each operand of a tuple, as values.
+    #[doc(hidden)]
+    const SCALARS: &'static [Scalar];
 
     #[doc(hidden)]
     fn visit(&self, visitor: &mut impl Visitor);
@@ -32,21 +37,6 @@ pub trait Visitor {
     fn operand<O: Operand + ?Sized>(&mut self, operand: &O);
 }
 
-/// A list of element types that are all the same.
-pub trait Uniform {
-    type Element: Element;
-}
-
-#[diagnostic::on_unimplemented(
-    message = "an operand holds `{Self}`, but the first holds `{First}`",
-    label = "the element types differ",
-    note = "convert one of them"
-)]
-pub trait SameAs<First> {}
-
-#[diagnostic::do_not_recommend]
-impl<T> SameAs<T> for T {}
-
 macro_rules! nested {
     () => { End };
     ($first:ty $(, $rest:ty)*) => { Listed<$first, nested!($($rest),*)> };
@@ -59,33 +49,41 @@ macro_rules! tuple {
         impl<$first: Operand, $($rest: Operand),*> Operands for ($first, $($rest),*) {
             type Shapes = nested!($first::Shape $(, $rest::Shape)*);
             type Elements = ($first::Element, $($rest::Element),*);
+            const SCALARS: &'static [Scalar] = &[$first::Element::SCALAR, $($rest::Element::SCALAR),*];
 
-            #[inline]
+            #[inline(always)]
             fn visit(&self, visitor: &mut impl Visitor) {
                 $(visitor.operand(&self.$index);)*
             }
 
             #[inline]
             fn origin_of(&self, index: usize) -> *const u8 {
-                [$(self.$index.origin().cast()),*][index]
+                match index {
+                    $($index => self.$index.origin().cast(),)*
+                    _ => std::ptr::null(),
+                }
             }
         }
-
-        impl<$first: Element, $($rest: SameAs<$first>),*> Uniform for ($first, $($rest),*) {
-            type Element = $first;
-        }
     };
 }
 
-macro_rules! tuples {
-    ([$($name:ident)*] [$($index:tt)*]) => {};
-    ([$($name:ident)*] [$($index:tt)*] $next:ident $next_index:tt $($rest:tt)*) => {
-        tuple!($($name)* $next; $($index)* $next_index);
-        tuples!([$($name)* $next] [$($index)* $next_index] $($rest)*);
+/// The longest tuple of operands.
+pub(crate) const MAX_TUPLE: usize = 16;
+
+/// Calls a macro with the type names and the indices of each length of tuple.
+macro_rules! for_each_tuple {
+    ($each:ident) => {
+        $crate::operand::for_each_tuple!($each [] [] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13 O 14 P 15);
+    };
+    ($each:ident $names:tt $indices:tt) => {};
+    ($each:ident [$($name:ident)*] [$($index:tt)*] $next:ident $next_index:tt $($rest:tt)*) => {
+        $each!($($name)* $next; $($index)* $next_index);
+        $crate::operand::for_each_tuple!($each [$($name)* $next] [$($index)* $next_index] $($rest)*);
     };
 }
+pub(crate) use for_each_tuple;
 
-tuples!([] [] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13 O 14 P 15);
+for_each_tuple!(tuple);
 
 macro_rules! sequences {
     ($([$($generics:tt)*] $type:ty;)*) => {$(
@@ -94,6 +92,7 @@ macro_rules! sequences {
         impl<O: Operand, $($generics)*> Operands for $type {
             type Shapes = Each<O::Shape>;
             type Elements = (O::Element,);
+            const SCALARS: &'static [Scalar] = &[O::Element::SCALAR; MAX_TUPLE];
 
             #[inline]
             fn visit(&self, visitor: &mut impl Visitor) {
@@ -120,6 +119,7 @@ impl<L: ?Sized> Sealed for &L {}
 impl<L: Operands + ?Sized> Operands for &L {
     type Shapes = L::Shapes;
     type Elements = L::Elements;
+    const SCALARS: &'static [Scalar] = L::SCALARS;
 
     #[inline]
     fn visit(&self, visitor: &mut impl Visitor) {

@@ -1,82 +1,150 @@
 //! What can be contracted, and written to.
 
+mod array;
+mod conj;
+#[cfg(feature = "faer")]
+mod faer;
 mod list;
+#[cfg(feature = "nalgebra")]
+mod nalgebra;
 mod ndarray;
 pub(crate) mod shape;
+mod slice;
 
-pub use list::{Operands, Uniform, Visitor};
+pub(crate) use array::scalar;
+pub use conj::{Conj, conj, conj_if};
+pub(crate) use list::{MAX_TUPLE, for_each_tuple};
+pub use list::{Operands, Visitor};
+pub use slice::{ViewError, view, view_mut, view_strided, view_strided_mut};
 
 use crate::Element;
 
 /// A tensor that einfold can read where it lies.
 ///
+/// ```
+/// use einfold::{Operand, einsum, ndarray::Ix2};
+///
+/// /// Row `i` is a window that starts at sample `i`.
+/// struct Windows<'a> {
+///     samples: &'a [f64],
+///     width: usize,
+/// }
+///
+/// // SAFETY: the last element of the last window is the last sample.
+/// unsafe impl Operand for Windows<'_> {
+///     type Element = f64;
+///     type Shape = Ix2;
+///
+///     fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+///         [((self.samples.len() + 1).saturating_sub(self.width), 1), (self.width, 1)].into_iter()
+///     }
+///
+///     fn origin(&self) -> *const f64 {
+///         self.samples.as_ptr()
+///     }
+/// }
+///
+/// let windows = Windows { samples: &[1.0, 4.0, 9.0, 16.0], width: 2 };
+/// let differences = einsum!("iw,w->i", windows, [-1.0, 1.0])?;
+/// assert_eq!(differences.to_vec(), [3.0, 5.0, 7.0]);
+/// # Ok::<(), einfold::Error>(())
+/// ```
+///
 /// # Safety
 /// While the value is borrowed, its methods always give the same answers, and for every index within the extents,
-/// [`origin`](Self::origin) moved by the strides points to an initialised element that nothing writes.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an einsum operand", note = "pass an ndarray array or view")]
+/// [`origin`](Self::origin) moved by the strides points to an aligned, initialised element that nothing writes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an einsum operand",
+    label = "unsupported operand",
+    note = "help: pass an ndarray, a nested array, a slice or `einfold::view(&data, shape)?`, or implement `Operand`",
+    note = "matrices of nalgebra and faer need the features `nalgebra` and `faer`"
+)]
 pub unsafe trait Operand {
     /// What it holds.
     type Element: Element;
     /// What the compiler knows of its shape: one of ndarray's `Ix0` to `Ix6` for a fixed rank, or `IxDyn`.
     type Shape;
 
-    /// The number of axes.
-    fn rank(&self) -> usize;
-
-    /// An axis's extent, and its stride in elements.
-    fn axis(&self, axis: usize) -> (usize, isize);
+    /// Each axis's extent, and its stride in elements.
+    fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)>;
 
     /// The address of the element at index 0 of every axis.
     fn origin(&self) -> *const Self::Element;
+
+    /// Whether its elements are read as their complex conjugates.
+    #[inline]
+    fn is_conjugated(&self) -> bool {
+        false
+    }
+
+    /// Whether it is a matrix whose type says that it has one column, so that it also fits a term with one label.
+    #[inline]
+    fn is_column(&self) -> bool {
+        false
+    }
 }
 
 /// A tensor that einfold can write where it lies.
 ///
 /// # Safety
 /// Different indices reach different elements, and nothing else reads or writes them while the value is borrowed.
+/// It is not conjugated.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take the result of an einsum",
-    note = "pass `&mut` of an ndarray array or mutable view"
+    label = "unsupported output",
+    note = "help: pass `&mut` of an ndarray, a mutable view, a nested array, a slice or `einfold::view_mut(&mut data, shape)?`"
 )]
 pub unsafe trait Output: Operand {
     /// The address of the element at index 0 of every axis. It is asked before the strides, and may change them.
     fn origin_mut(&mut self) -> *mut Self::Element;
 }
 
-/// Implements [`Operand`] for a type that dereferences to one.
+/// Implements [`Operand`], and after `mut` [`Output`] too, for a type that dereferences to one.
 macro_rules! by_deref {
-    ([$($generics:tt)*] $type:ty => $target:ty) => {
+    ([$($generics:tt)*] $type:ty => $target:ty $(, mut [$($mut_generics:tt)*])?) => {
         // SAFETY: the target makes the promises, and this type dereferences to the same one each time.
+        #[diagnostic::do_not_recommend]
         unsafe impl<$($generics)*> $crate::Operand for $type {
             type Element = <$target as $crate::Operand>::Element;
             type Shape = <$target as $crate::Operand>::Shape;
 
             #[inline]
-            fn rank(&self) -> usize {
-                <$target as $crate::Operand>::rank(self)
-            }
-
-            #[inline]
-            fn axis(&self, axis: usize) -> (usize, isize) {
-                <$target as $crate::Operand>::axis(self, axis)
+            fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+                <$target as $crate::Operand>::axes(self)
             }
 
             #[inline]
             fn origin(&self) -> *const Self::Element {
                 <$target as $crate::Operand>::origin(self)
             }
+
+            #[inline]
+            fn is_conjugated(&self) -> bool {
+                <$target as $crate::Operand>::is_conjugated(self)
+            }
+
+            #[inline]
+            fn is_column(&self) -> bool {
+                <$target as $crate::Operand>::is_column(self)
+            }
         }
+
+        $(
+            // SAFETY: the target makes the promises.
+            #[diagnostic::do_not_recommend]
+            unsafe impl<$($mut_generics)*> $crate::Output for $type {
+                #[inline]
+                fn origin_mut(&mut self) -> *mut Self::Element {
+                    <$target as $crate::Output>::origin_mut(self)
+                }
+            }
+        )?
     };
 }
 use by_deref;
 
 by_deref!([O: Operand + ?Sized] &O => O);
-by_deref!([O: Operand + ?Sized] &mut O => O);
-
-// SAFETY: the target makes the promises.
-unsafe impl<O: Output + ?Sized> Output for &mut O {
-    #[inline]
-    fn origin_mut(&mut self) -> *mut Self::Element {
-        O::origin_mut(self)
-    }
-}
+by_deref!([O: Operand + ?Sized] &mut O => O, mut [O: Output + ?Sized]);
+by_deref!([O: Operand + ?Sized] Box<O> => O, mut [O: Output + ?Sized]);
+by_deref!([O: Operand + ?Sized] std::rc::Rc<O> => O);
+by_deref!([O: Operand + ?Sized] std::sync::Arc<O> => O);

@@ -6,18 +6,14 @@ use super::{Operand, Output, by_deref};
 use crate::Element;
 
 // SAFETY: these are `ArrayRef`'s own invariants.
+#[diagnostic::do_not_recommend]
 unsafe impl<T: Element, D: Dimension> Operand for ArrayRef<T, D> {
     type Element = T;
     type Shape = D;
 
     #[inline]
-    fn rank(&self) -> usize {
-        self.ndim()
-    }
-
-    #[inline]
-    fn axis(&self, axis: usize) -> (usize, isize) {
-        (self.shape()[axis], self.strides()[axis])
+    fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+        self.shape().iter().copied().zip(self.strides().iter().copied())
     }
 
     #[inline]
@@ -27,6 +23,7 @@ unsafe impl<T: Element, D: Dimension> Operand for ArrayRef<T, D> {
 }
 
 // SAFETY: a mutable `ArrayRef` is unique, and its elements do not overlap.
+#[diagnostic::do_not_recommend]
 unsafe impl<T: Element, D: Dimension> Output for ArrayRef<T, D> {
     #[inline]
     fn origin_mut(&mut self) -> *mut T {
@@ -34,12 +31,8 @@ unsafe impl<T: Element, D: Dimension> Output for ArrayRef<T, D> {
     }
 }
 
-by_deref!([T: Element, S: Data<Elem = T>, D: Dimension] ArrayBase<S, D, T> => ArrayRef<T, D>);
-
-// SAFETY: dereferencing mutably unshares an `ArcArray` or `CowArray`.
-unsafe impl<T: Element, S: DataMut<Elem = T>, D: Dimension> Output for ArrayBase<S, D, T> {
-    #[inline]
-    fn origin_mut(&mut self) -> *mut T {
-        ArrayRef::origin_mut(self)
-    }
-}
+// Dereferencing mutably unshares an `ArcArray` or `CowArray`.
+by_deref!(
+    [T: Element, S: Data<Elem = T>, D: Dimension] ArrayBase<S, D, T> => ArrayRef<T, D>,
+    mut [T: Element, S: DataMut<Elem = T>, D: Dimension]
+);

@@ -1,0 +1,112 @@
+//! Single numbers, nested arrays, and slices of either.
+
+use super::shape::{Axis, Extent, Point, Unknown};
+use super::{Operand, Output, by_deref};
+use crate::Element;
+
+/// An element, or an array of these.
+pub trait Nested {
+    /// What it holds at the bottom.
+    type Element: Element;
+    /// All of its extents.
+    type Shape;
+    /// How deep it is.
+    const RANK: usize;
+
+    /// An axis of so many of these in a row.
+    fn axis(length: usize, axis: usize) -> (usize, isize);
+}
+
+impl<T: Element> Nested for T {
+    type Element = T;
+    type Shape = Point;
+    const RANK: usize = 0;
+
+    #[inline(always)]
+    fn axis(length: usize, _: usize) -> (usize, isize) {
+        (length, 1)
+    }
+}
+
+impl<A: Nested, const N: usize> Nested for [A; N] {
+    type Element = A::Element;
+    type Shape = Axis<Extent<N>, A::Shape>;
+    const RANK: usize = A::RANK + 1;
+
+    #[inline(always)]
+    fn axis(length: usize, axis: usize) -> (usize, isize) {
+        match axis.checked_sub(1) {
+            Some(inner) => A::axis(N, inner),
+            None => (length, (size_of::<Self>() / size_of::<A::Element>()) as isize),
+        }
+    }
+}
+
+macro_rules! rows {
+    ($([$($generics:tt)*] $type:ty: $extent:ty;)*) => {$(
+        // SAFETY: arrays and slices are dense and row-major.
+        #[diagnostic::do_not_recommend]
+        unsafe impl<A: Nested, $($generics)*> Operand for $type {
+            type Element = A::Element;
+            type Shape = Axis<$extent, A::Shape>;
+
+            #[inline]
+            fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+                (0..A::RANK + 1).map(|axis| A::axis(self.len(), axis))
+            }
+
+            #[inline]
+            fn origin(&self) -> *const A::Element {
+                self.as_ptr().cast()
+            }
+        }
+
+        // SAFETY: as above.
+        #[diagnostic::do_not_recommend]
+        unsafe impl<A: Nested, $($generics)*> Output for $type {
+            #[inline]
+            fn origin_mut(&mut self) -> *mut A::Element {
+                self.as_mut_ptr().cast()
+            }
+        }
+    )*};
+}
+
+rows! {
+    [const N: usize] [A; N]: Extent<N>;
+    [] [A]: Unknown;
+}
+
+by_deref!([A: Nested] Vec<A> => [A], mut [A: Nested]);
+
+/// Makes an element type a tensor of rank 0. One impl for all would overlap with the one for references.
+macro_rules! scalar {
+    ($type:ty) => {
+        // SAFETY: it is its own only element.
+        #[diagnostic::do_not_recommend]
+        unsafe impl $crate::Operand for $type {
+            type Element = Self;
+            type Shape = $crate::operand::shape::Point;
+
+            #[inline]
+            fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+                std::iter::empty()
+            }
+
+            #[inline]
+            fn origin(&self) -> *const Self {
+                self
+            }
+        }
+
+        // SAFETY: as above.
+        #[diagnostic::do_not_recommend]
+        unsafe impl $crate::Output for $type {
+            #[inline]
+            fn origin_mut(&mut self) -> *mut Self {
+                self
+            }
+        }
+    };
+}
+pub(crate) use scalar;

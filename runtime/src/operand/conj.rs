@@ -1,0 +1,55 @@
+//! Conjugation as a flag.
+
+use super::Operand;
+
+/// An operand that may be read as its complex conjugate. See [`conj`].
+#[derive(Clone, Copy, Debug)]
+pub struct Conj<O> {
+    operand: O,
+    conjugated: bool,
+}
+
+/// Reads an operand as its complex conjugate, with no copy. It changes nothing of a real one.
+///
+/// ```
+/// use einfold::{conj, einsum, num_complex::c64};
+///
+/// let state = vec![c64(3, 4), c64(0, 1)];
+/// assert_eq!(einsum!("i,i->", conj(&state), state)?, c64(26, 0));
+/// # Ok::<(), einfold::Error>(())
+/// ```
+pub fn conj<O: Operand>(operand: O) -> Conj<O> {
+    conj_if(true, operand)
+}
+
+/// As [`conj`], if `conjugated`. So one slice can hold operands of both kinds.
+pub fn conj_if<O: Operand>(conjugated: bool, operand: O) -> Conj<O> {
+    Conj { operand, conjugated }
+}
+
+// SAFETY: the operand makes the promises.
+#[diagnostic::do_not_recommend]
+unsafe impl<O: Operand> Operand for Conj<O> {
+    type Element = O::Element;
+    type Shape = O::Shape;
+
+    #[inline]
+    fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+        self.operand.axes()
+    }
+
+    #[inline]
+    fn origin(&self) -> *const O::Element {
+        self.operand.origin()
+    }
+
+    #[inline]
+    fn is_conjugated(&self) -> bool {
+        self.conjugated != self.operand.is_conjugated()
+    }
+
+    #[inline]
+    fn is_column(&self) -> bool {
+        self.operand.is_column()
+    }
+}
