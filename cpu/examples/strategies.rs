@@ -58,7 +58,9 @@ fn time(kernel: &Kernel, [a, b, out]: &mut [Vec<u128>; 3]) -> f64 {
         let start = Instant::now();
         for _ in 0..calls {
             // SAFETY: the buffers are as large as the tensors, and zero bits are a number of every type.
-            unsafe { kernel.run(a.as_ptr().cast(), b.as_ptr().cast(), out.as_mut_ptr().cast(), &Update::OVERWRITE, scratch) };
+            unsafe {
+                kernel.run(a.as_ptr().cast(), b.as_ptr().cast(), out.as_mut_ptr().cast(), &Update::OVERWRITE, scratch)
+            };
         }
         start.elapsed().as_secs_f64() * 1e6 / f64::from(calls)
     };
@@ -78,11 +80,17 @@ fn main() {
         tensors.iter_mut().for_each(|tensor| std::hint::black_box(tensor).fill(0));
         let chosen = choose(&case.step, isa, 1);
         let mut timed = |strategy| Some((time(&Kernel::new(&case.step, strategy, isa)?, &mut tensors), strategy));
-        let hopeful = |it: &Strategy| it.applies(&case.step) && estimate(&case.step, it, isa) < HOPELESS * chosen.cycles;
+        let hopeful =
+            |it: &Strategy| it.applies(&case.step) && estimate(&case.step, it, isa) < HOPELESS * chosen.cycles;
         let times: Vec<_> = Strategy::all().filter(hopeful).filter_map(&mut timed).collect();
         let (ours, _) = times.iter().find(|(_, it)| *it == chosen.strategy).expect("the chosen one is hopeful");
         let (best, winner) = times.iter().min_by(|x, y| x.0.total_cmp(&y.0)).expect("one was timed");
-        println!("{:5.2}  {:52} {ours:9.2} µs {:28} {best:9.2} µs {winner}", ours / best, case.description, chosen.strategy.to_string());
+        println!(
+            "{:5.2}  {:52} {ours:9.2} µs {:28} {best:9.2} µs {winner}",
+            ours / best,
+            case.description,
+            chosen.strategy.to_string()
+        );
         losses.push((ours / best).ln());
     }
     let mean = (losses.iter().sum::<f64>() / losses.len() as f64).exp();

@@ -55,7 +55,8 @@ impl<'a> Ahead<'a> {
     /// Spreads the lines of some tensors' next blocks over so many tiles.
     pub(crate) fn new(blocks: [Option<(*const u8, &'a Lines)>; 3], tiles: usize) -> Self {
         let lines: usize = blocks.iter().flatten().map(|(_, lines)| lines.count()).sum();
-        let queue = blocks.map(|block| block.map_or((0, &[][..], 0), |(at, lines)| (at.addr(), &lines.runs[..], lines.length)));
+        let queue =
+            blocks.map(|block| block.map_or((0, &[][..], 0), |(at, lines)| (at.addr(), &lines.runs[..], lines.length)));
         Self { queue, rate: (lines * Self::WHOLE).div_ceil(tiles.max(1)), ..Self::default() }
     }
 

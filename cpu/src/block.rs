@@ -35,7 +35,8 @@ impl Block {
         let lines = |tensor: usize| {
             let dims = blocking.geometry.dims.iter().zip(extents);
             let loops = dims.map(|(dim, &extent)| Loop { extent, strides: [dim.strides[tensor]] });
-            (!copies && blocking.fetches_ahead(tensor)).then(|| Lines::new(loops.collect(), blocking.geometry.stored[tensor].size()))
+            (!copies && blocking.fetches_ahead(tensor))
+                .then(|| Lines::new(loops.collect(), blocking.geometry.stored[tensor].size()))
         };
         Self {
             pack: [A, B].map(|operand| mover(blocking.packed[operand], Move::pack(operand))),
@@ -56,7 +57,14 @@ impl Block {
     /// # Safety
     /// The pointers are the block's first elements as a tile sees them, and `update` is valid.
     #[inline]
-    pub(crate) unsafe fn compute(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+    pub(crate) unsafe fn compute(
+        &self,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        update: &Update,
+        ahead: &mut Ahead<'_>,
+    ) {
         // SAFETY: passed on to the caller; an entry exists only for an instruction set that the processor has.
         unsafe {
             self.copy.run(b, out, update, std::ptr::null_mut());
@@ -80,7 +88,11 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
     let geometry = &blocking.geometry;
     let (width, size) = (geometry.routines.lanes, geometry.routines.size);
     let groups = |role: Role, most: usize| {
-        if role == geometry.lane_role() { vector_groups(parts, role, most, geometry) } else { even_groups(&parts[0], role, most, width) }
+        if role == geometry.lane_role() {
+            vector_groups(parts, role, most, geometry)
+        } else {
+            even_groups(&parts[0], role, most, width)
+        }
     };
     let (batches, columns) = (groups(Role::Batch, 1), groups(Role::Column, geometry.tile[1]));
     let fold = geometry.form == Form::Dot;
@@ -100,7 +112,8 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
             let most_rows = geometry.most_rows(columns.at_once, partial).expect("the widest tile was chosen to fit");
             for rows in groups(Role::Row, most_rows) {
                 let shape = Shape { read: geometry.read(), rows: rows.at_once, columns: columns.at_once, partial };
-                tiles += batches.offsets.len() * (rows.offsets.len() / shape.rows) * (columns.offsets.len() / shape.columns);
+                tiles +=
+                    batches.offsets.len() * (rows.offsets.len() / shape.rows) * (columns.offsets.len() / shape.columns);
                 passes.push(Pass {
                     entry: (geometry.routines.tile)(shape),
                     batches: batches.offsets.clone(),
@@ -130,11 +143,12 @@ fn even_groups(part: &Part, role: Role, most: usize, lanes: usize) -> Vec<Group>
 fn vector_groups(parts: &[Part], role: Role, most: usize, geometry: &Geometry) -> Vec<Group> {
     let width = geometry.routines.lanes;
     let mut groups: Vec<Group> = Vec::new();
-    let mut close = |tile: &mut Vec<Offsets>, lanes: usize| {
-        match groups.iter_mut().find(|group| (group.at_once, group.lanes) == (tile.len(), lanes)) {
-            Some(group) => group.offsets.append(tile),
-            None => groups.push(Group { at_once: tile.len(), lanes, offsets: std::mem::take(tile) }),
-        }
+    let mut close = |tile: &mut Vec<Offsets>, lanes: usize| match groups
+        .iter_mut()
+        .find(|group| (group.at_once, group.lanes) == (tile.len(), lanes))
+    {
+        Some(group) => group.offsets.append(tile),
+        None => groups.push(Group { at_once: tile.len(), lanes, offsets: std::mem::take(tile) }),
     };
     let mut tile = Vec::new();
     // The loop over panels is the first of its role, and the only one in which the parts differ.

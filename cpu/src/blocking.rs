@@ -71,7 +71,8 @@ impl Blocking {
         let terms: f64 = geometry.dims.iter().map(|dim| dim.block as f64).product();
         let vectors = terms * if routines.budget.complex { 2.0 } else { 1.0 } / routines.lanes as f64;
         let lines = [A, B, OUT].map(|tensor| self.bytes(tensor) as f64).iter().sum::<f64>() / LINE as f64;
-        far && self.bytes(tensor) <= middle_bytes / 3 * 4 && (vectors >= 8.0 * lines || self.run_bytes(tensor) < 2 * run_bytes)
+        far && self.bytes(tensor) <= middle_bytes / 3 * 4
+            && (vectors >= 8.0 * lines || self.run_bytes(tensor) < 2 * run_bytes)
     }
 
     /// The contiguous bytes that a block has of a tensor.
@@ -110,7 +111,8 @@ impl Blocking {
     fn grow(&mut self, among: impl Fn(&Dim) -> bool, mut factor: f64) {
         let mut done = 0_u128;
         while factor > 1.0 {
-            let open = |(index, dim): &(usize, &mut Dim)| among(dim) && dim.block < dim.extent && done >> index & 1 == 0;
+            let open =
+                |(index, dim): &(usize, &mut Dim)| among(dim) && dim.block < dim.extent && done >> index & 1 == 0;
             let dims = self.geometry.dims.iter_mut().enumerate().take(128).filter(open);
             let Some((index, dim)) = dims.min_by_key(|(_, dim)| reach(dim)) else { return };
             let wanted = dim.block as f64 * factor.min(2.0);
@@ -202,7 +204,8 @@ impl Blocking {
         }
         if self.packed[OUT] {
             let deep = self.count(Role::Depth) > 1;
-            room = room.min(self.room(OUT, if deep { far_bytes } else { middle_bytes.saturating_mul(batch).min(far_bytes) }));
+            room = room
+                .min(self.room(OUT, if deep { far_bytes } else { middle_bytes.saturating_mul(batch).min(far_bytes) }));
         } else if !b_changes {
             room = room.min(self.room(OUT, middle_bytes));
         }
@@ -229,7 +232,8 @@ impl Blocking {
                 _ => self.size(role),
             };
             let roles = [Role::Depth, Role::Column, Role::Row, Role::Batch].into_iter();
-            let Some(role) = roles.filter(|&role| !done[role as usize] && merit(role) > 1).max_by_key(|&role| merit(role))
+            let Some(role) =
+                roles.filter(|&role| !done[role as usize] && merit(role) > 1).max_by_key(|&role| merit(role))
             else {
                 return;
             };
@@ -260,7 +264,11 @@ impl Blocking {
 
     /// The most column blocks in a unit that still leave the threads evenly loaded.
     fn widest_span(&self, threads: usize) -> usize {
-        if !self.packed[A] || self.packed[OUT] || self.count(Role::Depth) == 1 || self.geometry.form == Form::Elementwise {
+        if !self.packed[A]
+            || self.packed[OUT]
+            || self.count(Role::Depth) == 1
+            || self.geometry.form == Form::Elementwise
+        {
             return 1;
         }
         let (columns, all) = (self.count(Role::Column), self.output_blocks());

@@ -26,7 +26,8 @@ pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
     let mut lanes_seen: Vec<(Strategy, usize)> = Vec::new();
     // A full estimate takes microseconds, so strategies that cannot win are passed over as early as can be.
     for strategy in Strategy::all().filter(|strategy| strategy.applies(step)) {
-        let packed = || (0..3).filter(|&slot| strategy.packed[slot]).map(|slot| (slot, elements[strategy.order()[slot]]));
+        let packed =
+            || (0..3).filter(|&slot| strategy.packed[slot]).map(|slot| (slot, elements[strategy.order()[slot]]));
         let moves: f64 = packed().map(|(_, elements)| cost::MOVE_CYCLES + elements / routines.lanes as f64).sum();
         let beats = |least: f64| best.is_none_or(|best| cost::BLOCK_CYCLES + moves + least < best.cycles);
         if !beats(arithmetic) {

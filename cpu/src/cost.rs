@@ -2,6 +2,7 @@
 //!
 //! The constants were set from timings on an AVX2 machine. The `strategies` example shows how well they rank.
 
+use crate::Form;
 use crate::blocking::Blocking;
 use crate::geometry::Role;
 use crate::packing::{Move, Packing, Part};
@@ -10,7 +11,6 @@ use crate::step::{A, B, OUT};
 use crate::table::merge;
 use crate::tile::Read;
 use crate::transfer::{FROM, Method, TO};
-use crate::Form;
 
 /// What any move of a block costs, however small.
 pub(crate) const MOVE_CYCLES: f64 = 80.0;
@@ -38,12 +38,19 @@ pub(crate) fn cycles(blocking: &Blocking) -> f64 {
             work += visits * MOVE_CYCLES + bytes / size * per_element(blocking, part, it);
         }
         if geometry.bytes(tensor) > blocking.blocks.middle_bytes as f64 {
-            let traffic = bytes / size * geometry.stored[tensor].size() as f64 * (1.0 + 2.0 * LINE as f64 / blocking.run_bytes(tensor) as f64) / 8.0;
+            let traffic = bytes / size
+                * geometry.stored[tensor].size() as f64
+                * (1.0 + 2.0 * LINE as f64 / blocking.run_bytes(tensor) as f64)
+                / 8.0;
             // Packing waits for memory, while a tile has arithmetic to get on with.
             memory += traffic;
             if blocking.packed[tensor] {
                 work += 0.3 * traffic;
-            } else if geometry.form != Form::Copy && geometry.vectors()[tensor] && !geometry.routines.budget.free_masks && blocking.lane_length() < geometry.routines.lanes {
+            } else if geometry.form != Form::Copy
+                && geometry.vectors()[tensor]
+                && !geometry.routines.budget.free_masks
+                && blocking.lane_length() < geometry.routines.lanes
+            {
                 memory += 0.5 * traffic;
             }
         }
@@ -60,7 +67,9 @@ fn visits(blocking: &Blocking, tensor: usize, blocks: f64) -> f64 {
         A => blocking.span as f64,
         B if count(Role::Depth) * count(Role::Column) == 1.0 => count(Role::Row),
         B => 1.0,
-        _ if blocking.packed[OUT] || blocking.bytes(OUT) * blocking.span <= blocking.blocks.middle_bytes => count(Role::Depth),
+        _ if blocking.packed[OUT] || blocking.bytes(OUT) * blocking.span <= blocking.blocks.middle_bytes => {
+            count(Role::Depth)
+        }
         _ => 1.0,
     };
     (blocks / repeats).max(1.0)
@@ -79,14 +88,15 @@ fn per_element(blocking: &Blocking, part: &Part, it: Move) -> f64 {
         _ if length < width => 2.0,
         _ => 1.0 / width as f64,
     };
-    conversion + match route.method {
-        Method::Runs => (length.div_ceil(width) as f64 + 2.0 + partial) / length as f64,
-        Method::Transpose => {
-            let vectors = length.div_ceil(width) as f64 * (1.0 + (width as f64).sqrt() / 2.0) + partial;
-            (vectors + 12.0 / route.length(FROM) as f64) / length as f64
+    conversion
+        + match route.method {
+            Method::Runs => (length.div_ceil(width) as f64 + 2.0 + partial) / length as f64,
+            Method::Transpose => {
+                let vectors = length.div_ceil(width) as f64 * (1.0 + (width as f64).sqrt() / 2.0) + partial;
+                (vectors + 12.0 / route.length(FROM) as f64) / length as f64
+            }
+            Method::Elements => 1.2,
         }
-        Method::Elements => 1.2,
-    }
 }
 
 /// The cycles of one block's tiles.
@@ -117,7 +127,8 @@ fn tiles(blocking: &Blocking, part: &Part) -> f64 {
     let per_sum = if geometry.form == Form::Dot { 4.0 } else { 1.5 + 2.0 * masked };
     let overhead = tiles * (12.0 + 5.0 * steps / inner as f64) + (rows * columns) as f64 * per_sum;
     let mut arithmetic = steps * geometry.step_cycles(rows, columns, geometry.tile) * (1.0 + 0.2 * masked);
-    arithmetic += steps * tiles * masked * 2.0 * if geometry.read() == Read::Element { 1 } else { height + across } as f64;
+    arithmetic +=
+        steps * tiles * masked * 2.0 * if geometry.read() == Read::Element { 1 } else { height + across } as f64;
     if geometry.read() == Read::Vector && blocking.bytes(B) > blocking.blocks.near_bytes {
         arithmetic *= 1.15;
     }

@@ -72,7 +72,18 @@ impl Geometry {
         let stored = strategy.order().map(|tensor| step.types.stored[tensor]);
         let conjugated = [A, B].map(|slot| step.types.conjugated[strategy.order()[slot]]);
         let bytes = strategy.order().map(|tensor| step.elements(tensor) * step.types.stored[tensor].size() as f64);
-        let mut geometry = Self { form, unary: step.unary, routines, stored, conjugated, dims, lane_dims: 0, tile: [1, 1], least_cycles: 0.0, bytes };
+        let mut geometry = Self {
+            form,
+            unary: step.unary,
+            routines,
+            stored,
+            conjugated,
+            dims,
+            lane_dims: 0,
+            tile: [1, 1],
+            least_cycles: 0.0,
+            bytes,
+        };
         geometry.sort(strategy.packed);
         if form != Form::Copy {
             geometry.find_lanes(strategy.packed);
@@ -119,7 +130,8 @@ impl Geometry {
         if self.form != Form::Copy {
             tensors.sort_by(|&x, &y| packed[x].cmp(&packed[y]).then(self.bytes(y).total_cmp(&self.bytes(x))));
         }
-        self.dims.sort_by_key(|dim| (dim.role, tensors.map(|tensor| dim.strides[tensor].unsigned_abs().wrapping_sub(1))));
+        self.dims
+            .sort_by_key(|dim| (dim.role, tensors.map(|tensor| dim.strides[tensor].unsigned_abs().wrapping_sub(1))));
     }
 
     /// Chains axes that are contiguous in every unpacked tensor, until the lanes are well filled.
@@ -134,7 +146,8 @@ impl Geometry {
         while length < enough || 8 * length.next_multiple_of(width) > 9 * length {
             let stride = (length * self.routines.size) as isize;
             let continues = |dim: &Dim| {
-                dim.role == role && [A, B, OUT].iter().all(|&it| !vectors[it] || packed[it] || dim.strides[it] == stride)
+                dim.role == role
+                    && [A, B, OUT].iter().all(|&it| !vectors[it] || packed[it] || dim.strides[it] == stride)
             };
             let Some(next) = self.dims[self.lane_dims..].iter().position(continues) else { break };
             self.dims[self.lane_dims..=self.lane_dims + next].rotate_right(1);
@@ -185,7 +198,9 @@ impl Geometry {
 
     /// The height of the tallest tile of some width.
     pub(crate) fn most_rows(&self, columns: usize, partial: bool) -> Option<usize> {
-        (1..=MAX_ROWS).rev().find(|&rows| self.routines.budget.fits(Shape { read: self.read(), rows, columns, partial }))
+        (1..=MAX_ROWS)
+            .rev()
+            .find(|&rows| self.routines.budget.fits(Shape { read: self.read(), rows, columns, partial }))
     }
 
     /// The cycles for one step of the depth over so many rows and columns, cut into tiles. A core is taken to issue two

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use crate::{Scalar, convert};
 use crate::number::{Number, Over};
 #[cfg(target_arch = "aarch64")]
 use crate::simd::neon::Neon;
@@ -12,6 +11,7 @@ use crate::simd::{Entry, Real, Simd};
 use crate::simd::{avx2::Avx2, avx512::Avx512};
 use crate::tile::{self, Budget, Pass, Shape};
 use crate::transfer::{self, Method, Transfer};
+use crate::{Scalar, convert};
 
 /// An instruction set that this processor has. There is no way to name one that it lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

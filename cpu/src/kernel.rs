@@ -311,12 +311,25 @@ impl Run<'_> {
         let top = if parts > 1 { self.part(unit) } else { self.level(seat, self.kernel.levels - 1) };
         self.sum(seat, unit / parts, place, depths, self.kernel.levels - 1, top);
         if parts == 1 {
-            self.kernel.blocks[place.shape].unpack.run(top, self.out.offset(place.offsets[OUT]), self.update, seat.spare);
+            self.kernel.blocks[place.shape].unpack.run(
+                top,
+                self.out.offset(place.offsets[OUT]),
+                self.update,
+                seat.spare,
+            );
         }
     }
 
     /// Sums blocks of the depth into a buffer. No buffer takes more than `fan_in` additions, so rounding stays small.
-    unsafe fn sum(&self, seat: &mut Seat, output: usize, place: Place, depths: Range<usize>, level: usize, into: *mut u8) {
+    unsafe fn sum(
+        &self,
+        seat: &mut Seat,
+        output: usize,
+        place: Place,
+        depths: Range<usize>,
+        level: usize,
+        into: *mut u8,
+    ) {
         let stride = self.kernel.fan_in.pow(level as u32);
         let mut update = Update::OVERWRITE;
         for first in depths.clone().step_by(stride) {
@@ -345,7 +358,14 @@ impl Run<'_> {
 
     /// Runs one block, given by its numbers in the output and the depth, into a buffer or else the output. It
     /// fetches ahead for the block that is likely to be `next`.
-    unsafe fn compute(&self, seat: &mut Seat, block: [usize; 2], next: [usize; 2], into: Option<*mut u8>, update: &Update) {
+    unsafe fn compute(
+        &self,
+        seat: &mut Seat,
+        block: [usize; 2],
+        next: [usize; 2],
+        into: Option<*mut u8>,
+        update: &Update,
+    ) {
         let place = self.kernel.place(block);
         let block = &self.kernel.blocks[place.shape];
         let [a, b] = self.kernel.pack(seat, self.operands, place);
@@ -354,7 +374,8 @@ impl Run<'_> {
             let (next, origins) = (self.kernel.place(next), [self.operands[A], self.operands[B], self.out]);
             let lines = |tensor: usize| {
                 let lines = self.kernel.blocks[next.shape].lines[tensor].as_ref()?;
-                (next.offsets[tensor] != place.offsets[tensor]).then(|| (origins[tensor].offset(next.offsets[tensor]), lines))
+                (next.offsets[tensor] != place.offsets[tensor])
+                    .then(|| (origins[tensor].offset(next.offsets[tensor]), lines))
             };
             ahead = Ahead::new([A, B, OUT].map(lines), block.tiles);
         }

@@ -68,9 +68,17 @@ pub(crate) struct Mover {
 
 enum Stages {
     Direct(Transfer),
-    Widen { convert: Transfer, arrange: Transfer },
+    Widen {
+        convert: Transfer,
+        arrange: Transfer,
+    },
     /// `direct` can only overwrite.
-    Narrow { direct: Option<Transfer>, old: Transfer, arrange: Transfer, convert: Transfer },
+    Narrow {
+        direct: Option<Transfer>,
+        old: Transfer,
+        arrange: Transfer,
+        convert: Transfer,
+    },
 }
 
 impl Mover {
@@ -113,7 +121,9 @@ impl Mover {
                         convert.run(from, spare, overwrite);
                         arrange.run(spare, to, overwrite);
                     }
-                    Stages::Narrow { direct: Some(direct), .. } if update.is_overwrite() => direct.run(from, to, update),
+                    Stages::Narrow { direct: Some(direct), .. } if update.is_overwrite() => {
+                        direct.run(from, to, update)
+                    }
                     Stages::Narrow { old, arrange, convert, .. } => {
                         if !matches!(update.beta, Beta::Zero) {
                             old.run(to, spare, overwrite);

@@ -2,6 +2,7 @@
 //!
 //! A buffer holds, from the fastest: one *panel* of lanes, the depth, the columns, the rows and the batches.
 
+use crate::Form;
 use crate::blocking::Blocking;
 use crate::geometry::Role;
 use crate::mover::{Load, stagger};
@@ -9,7 +10,6 @@ use crate::simd::LINE;
 use crate::step::{A, B, OUT};
 use crate::table::Loop;
 use crate::transfer::{FROM, TO};
-use crate::Form;
 
 /// Strides or offsets of `a`, `b` and the output in memory, and then as a tile sees them.
 pub(crate) type Both = [isize; 6];
@@ -44,8 +44,10 @@ impl<'a> Packing<'a> {
         let panel = match geometry.lane_dims.checked_sub(1) {
             Some(last) => {
                 let dim = &geometry.dims[last];
-                let packs_lanes = geometry.vectors().iter().zip(blocking.packed).any(|(&lanes, packed)| lanes && packed);
-                let extent = if packs_lanes && geometry.form != Form::Dot { dim.grain.min(dim.block) } else { dim.block };
+                let packs_lanes =
+                    geometry.vectors().iter().zip(blocking.packed).any(|(&lanes, packed)| lanes && packed);
+                let extent =
+                    if packs_lanes && geometry.form != Form::Dot { dim.grain.min(dim.block) } else { dim.block };
                 Loop { extent, strides: Loop { extent, strides: strides[last] }.at(extent) }
             }
             None => Loop { extent: 1, strides: [0; 6] },
@@ -96,7 +98,10 @@ impl<'a> Packing<'a> {
         let part = |(start, width, panels)| Part {
             start: self.panel.at(start),
             lanes: (0..last).map(it).chain([Loop { extent: width, ..it(last) }]).collect(),
-            loops: [(geometry.lane_role(), Loop { extent: panels, ..self.panel })].into_iter().chain(others()).collect(),
+            loops: [(geometry.lane_role(), Loop { extent: panels, ..self.panel })]
+                .into_iter()
+                .chain(others())
+                .collect(),
         };
         let boxes = [(0, self.panel.extent, panels), (panels, rest, 1)];
         boxes.into_iter().filter(|&(_, width, panels)| width * panels > 0).map(part).collect()

@@ -40,7 +40,14 @@ pub struct Blocks {
 impl Default for Blocks {
     /// Measured on a processor with 32 KiB of first-level and 512 KiB of second-level cache for each core.
     fn default() -> Self {
-        Self { depth: 256, fan_in: 128, run_bytes: 256, near_bytes: 32 << 10, middle_bytes: 192 << 10, far_bytes: 2 << 20 }
+        Self {
+            depth: 256,
+            fan_in: 128,
+            run_bytes: 256,
+            near_bytes: 32 << 10,
+            middle_bytes: 192 << 10,
+            far_bytes: 2 << 20,
+        }
     }
 }
 
@@ -110,6 +117,10 @@ impl fmt::Display for Strategy {
         if self.packed.contains(&true) {
             f.write_str("/pack")?;
         }
-        self.packed.iter().zip(["-a", "-b", "-out"]).filter(|&(&packed, _)| packed).try_for_each(|(_, it)| f.write_str(it))
+        self.packed
+            .iter()
+            .zip(["-a", "-b", "-out"])
+            .filter(|&(&packed, _)| packed)
+            .try_for_each(|(_, it)| f.write_str(it))
     }
 }

@@ -114,7 +114,8 @@ impl Team {
 
     /// Takes a seat in the open job, unless it is the one already `served`, and works until its units run out.
     fn serve(&self, served: &mut Option<u64>) -> bool {
-        let sit = |state: u64| (state / SEAT & FIELD > 0 && Some(state / JOB) != *served).then(|| state - SEAT + WORKER);
+        let sit =
+            |state: u64| (state / SEAT & FIELD > 0 && Some(state / JOB) != *served).then(|| state - SEAT + WORKER);
         let Ok(state) = self.state.fetch_update(SeqCst, SeqCst, sit) else { return false };
         *served = Some(state / JOB);
         // SAFETY: the job stays alive and unchanged while a seat is taken.

@@ -68,7 +68,11 @@ impl Budget {
         };
         // The compiler needs one more register to apply a mask than to hold it.
         let mask = if partial && !self.free_masks { 2 } else { 0 };
-        let spread = if self.complex && !matches!(read, Read::Element) { 1 + self.registers / 16 * self.free_masks as usize } else { 0 };
+        let spread = if self.complex && !matches!(read, Read::Element) {
+            1 + self.registers / 16 * self.free_masks as usize
+        } else {
+            0
+        };
         let sums = (rows * columns) << self.complex as usize;
         rows <= most_rows && sums + columns + 1 + mask + spread <= self.registers
     }
@@ -154,7 +158,9 @@ struct Starts<const R: usize, const C: usize> {
     b_columns: [*const u8; C],
 }
 
-impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Routine<S> for Tile<N, READ, R, C, PARTIAL> {
+impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Routine<S>
+    for Tile<N, READ, R, C, PARTIAL>
+{
     type Plan = Pass;
 
     #[inline(always)]
@@ -297,7 +303,8 @@ impl<N, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Til
         let ([a_bar, b_bar], mut results) = (pass.conjugated, [[S::zero(); C]; R]);
         for i in 0..R {
             for j in 0..C {
-                results[i][j] = if R == 1 && pass.ones { sums[i][j][0] } else { N::join_parts(sums[i][j], a_bar != b_bar) };
+                results[i][j] =
+                    if R == 1 && pass.ones { sums[i][j][0] } else { N::join_parts(sums[i][j], a_bar != b_bar) };
             }
         }
         // a · conj(b) = conj(conj(a) · b)

@@ -6,12 +6,12 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use crate::{Scalar, Update};
 use crate::ahead::Ahead;
 use crate::isa::Routines;
 use crate::number::{Number, load};
 use crate::simd::{Entry, LINE, PIECE, Routine, Simd, opaque};
 use crate::table::{Loop, merge, table};
+use crate::{Scalar, Update};
 
 /// The source's place in a pair of strides.
 pub(crate) const FROM: usize = 0;
@@ -61,7 +61,11 @@ impl Route {
             route.contiguous[side].push(route.others.remove(next));
         }
         let size = sizes[FROM].max(sizes[TO]);
-        if may_transpose && route.length(FROM) * size >= PIECE && route.length(TO) * size >= PIECE && route.length(TO) > 1 {
+        if may_transpose
+            && route.length(FROM) * size >= PIECE
+            && route.length(TO) * size >= PIECE
+            && route.length(TO) > 1
+        {
             Self { method: Method::Transpose, ..route }
         } else {
             Self { method: Method::Elements, contiguous: [Vec::new(), Vec::new()], others: all, far }
@@ -145,8 +149,7 @@ macro_rules! each_run {
             let (mut $from, mut $to) = ($from.offset(from_offset), $to.offset(to_offset));
             if let Some($crate::table::Loop { extent, strides: [from_stride, to_stride] }) = $plan.along {
                 for _ in 0..extent {
-                    $body
-                    ($from, $to) = ($from.wrapping_offset(from_stride), $to.wrapping_offset(to_stride));
+                    $body($from, $to) = ($from.wrapping_offset(from_stride), $to.wrapping_offset(to_stride));
                 }
             }
             for &[from_offset, to_offset] in &$plan.inner {
@@ -275,7 +278,12 @@ impl Patch<'_> {
         }
         for i in 0..tall {
             if i >= skipped {
-                N::write(vectors[i], self.to.offset(*self.targets.add(row + i)).add(column * N::SIZE), mask, self.update);
+                N::write(
+                    vectors[i],
+                    self.to.offset(*self.targets.add(row + i)).add(column * N::SIZE),
+                    mask,
+                    self.update,
+                );
             }
         }
     }

@@ -85,7 +85,15 @@ fn cases() -> impl Strategy<Value = Case> {
     });
     let blocks = prop_oneof![Just(Blocks::default()), tiny];
     (axes, prop::bool::weighted(0.25), any::<[bool; 2]>(), blocks, select(vec![1, 1, 2, 3, 7]), 1..=2_i8, 0..=2_i8)
-        .prop_map(|(axes, unary, conjugated, blocks, threads, alpha, beta)| Case { axes, unary, conjugated, blocks, threads, alpha, beta })
+        .prop_map(|(axes, unary, conjugated, blocks, threads, alpha, beta)| Case {
+            axes,
+            unary,
+            conjugated,
+            blocks,
+            threads,
+            alpha,
+            beta,
+        })
 }
 
 /// A tensor in an allocation of exactly its span, so that valgrind sees any access beyond it.
@@ -120,7 +128,13 @@ impl<T: Element> Tensor<T> {
     }
 }
 
-fn plain_loop<A, B, Out: Element>(case: &Case, a: &Tensor<A>, b: &Tensor<B>, out: &Tensor<Out>, factors: [Exact; 2]) -> Vec<Out> {
+fn plain_loop<A, B, Out: Element>(
+    case: &Case,
+    a: &Tensor<A>,
+    b: &Tensor<B>,
+    out: &Tensor<Out>,
+    factors: [Exact; 2],
+) -> Vec<Out> {
     let mut sums = vec![None; out.data.len()];
     let read = |value: Exact, conjugated: bool| if conjugated { value.conj() } else { value };
     for mut flat in 0..case.axes.iter().map(|axis| axis.0).product() {
@@ -143,10 +157,14 @@ fn check<A: Element, B: Element, Out: Element, T: Element>(case: &Case) {
     #[repr(align(64))]
     struct Line(#[expect(dead_code, reason = "written through pointers")] [u8; SCRATCH_ALIGN]);
 
-    let (a, b, out) = (Tensor::<A>::new(&case.axes, 0), Tensor::<B>::new(&case.axes, 1), Tensor::<Out>::new(&case.axes, 2));
+    let (a, b, out) =
+        (Tensor::<A>::new(&case.axes, 0), Tensor::<B>::new(&case.axes, 1), Tensor::<Out>::new(&case.axes, 2));
     let factors = [case.alpha, case.beta].map(|code| T::kept(Exact::new(code.into(), if code > 1 { -3 } else { 0 })));
     let expected = plain_loop(case, &a, &b, &out, factors);
-    let axis = |axis: usize| Axis { extent: case.axes[axis].0, strides: [a.strides[axis], b.strides[axis], out.strides[axis]] };
+    let axis = |axis: usize| Axis {
+        extent: case.axes[axis].0,
+        strides: [a.strides[axis], b.strides[axis], out.strides[axis]],
+    };
     let axes = (0..case.axes.len()).map(axis);
     let types = Types { compute: T::SCALAR, stored: [A::SCALAR, B::SCALAR, Out::SCALAR], conjugated: case.conjugated };
     let step = if case.unary { Step::sum(types, axes) } else { Step::product(types, axes) };
@@ -219,7 +237,9 @@ matches_a_plain_loop! {
 fn threaded_kernels_run_inside_a_parallel_iterator() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
     let holds = |cases: Vec<Case>| {
-        pool.install(|| cases.into_par_iter().for_each(|case| check::<f64, f64, f64, f64>(&Case { threads: 4, ..case })));
+        pool.install(|| {
+            cases.into_par_iter().for_each(|case| check::<f64, f64, f64, f64>(&Case { threads: 4, ..case }))
+        });
         Ok(())
     };
     runner(17, 20).run(&prop::collection::vec(cases(), 6), holds).unwrap();

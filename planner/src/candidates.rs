@@ -2,6 +2,8 @@
 //!
 //! A tree's cost is a polynomial in the unknown extents. A tree is needless if another's is no larger, term by term.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::count::Count;
 use crate::{Equation, Label, Network, Path};
 
@@ -60,39 +62,51 @@ fn trees(set: usize, first: usize) -> Vec<(Vec<[usize; 2]>, usize)> {
     all
 }
 
-/// A known factor times the extents of some unknown labels.
-struct Monomial {
-    factor: Count,
-    unknowns: Vec<Label>,
-}
+/// Known factors, by the unknown labels whose extents they are multiplied with.
+#[derive(Default)]
+struct Polynomial(BTreeMap<BTreeSet<Label>, Count>);
 
-impl Monomial {
-    fn new(mut labels: Vec<Label>, declared: &[Option<usize>]) -> Self {
-        labels.sort_unstable();
-        labels.dedup();
-        let factor = labels.iter().filter_map(|&label| declared[label]).map(Count::factor).product();
-        labels.retain(|&label| declared[label].is_none());
-        Self { factor, unknowns: labels }
+impl Polynomial {
+    /// Adds the product of some labels' extents.
+    fn add(&mut self, labels: &[Label], declared: &[Option<usize>]) {
+        let (known, unknown): (BTreeSet<Label>, _) = labels.iter().partition(|&&label| declared[label].is_some());
+        let factor = self.0.entry(unknown).or_insert(Count::ZERO);
+        *factor = *factor + known.iter().filter_map(|&label| declared[label]).map(Count::factor).product();
     }
 
+    /// Whether it is provably no larger for any positive extents: each of its terms is paid for out of one of the
+    /// other's that has the same unknowns, or more.
     fn at_most(&self, other: &Self) -> bool {
-        self.factor <= other.factor && self.unknowns.iter().all(|label| other.unknowns.contains(label))
+        fn pay(terms: &[(&BTreeSet<Label>, &Count)], funds: &mut [(&BTreeSet<Label>, u128)]) -> bool {
+            let Some((&(unknowns, factor), rest)) = terms.split_first() else { return true };
+            (0..funds.len()).any(|index| {
+                let (labels, held) = funds[index];
+                let paid = *factor != Count::OVERFLOW && factor.0 <= held && unknowns.is_subset(labels) && {
+                    funds[index].1 -= factor.0;
+                    pay(rest, funds)
+                };
+                funds[index].1 = held;
+                paid
+            })
+        }
+        let mut funds: Vec<_> = other.0.iter().map(|(unknowns, factor)| (unknowns, factor.0)).collect();
+        pay(&self.0.iter().collect::<Vec<_>>(), &mut funds)
     }
 }
 
 struct Tree {
     path: Vec<[usize; 2]>,
-    products: Vec<Monomial>,
-    written: Vec<Monomial>,
+    products: Polynomial,
+    written: Polynomial,
 }
 
 impl Tree {
     fn new(path: Vec<[usize; 2]>, network: &Network, declared: &[Option<usize>]) -> Self {
         let mut terms = network.terms.clone();
-        let (mut products, mut written) = (Vec::new(), Vec::new());
+        let (mut products, mut written) = (Polynomial::default(), Polynomial::default());
         for step in network.steps(&path) {
-            products.push(Monomial::new(step.operands.map(|tensor| &terms[tensor][..]).concat(), declared));
-            written.push(Monomial::new(step.labels.clone(), declared));
+            products.add(&step.operands.map(|tensor| &terms[tensor][..]).concat(), declared);
+            written.add(&step.labels, declared);
             terms.push(step.labels);
         }
         Self { path, products, written }
@@ -100,13 +114,7 @@ impl Tree {
 
     /// Whether `other` is never needed. With the same products, it still is if it may write less.
     fn dominates(&self, other: &Self) -> bool {
-        at_most(&self.products, &other.products, 0)
-            && (!at_most(&other.products, &self.products, 0) || at_most(&self.written, &other.written, 0))
+        self.products.at_most(&other.products)
+            && (self.products.0 != other.products.0 || self.written.at_most(&other.written))
     }
-}
-
-/// Whether each term of `small` has a term of `large` to itself that is no smaller. `taken` marks those given away.
-fn at_most(small: &[Monomial], large: &[Monomial], taken: usize) -> bool {
-    let Some((first, rest)) = small.split_first() else { return true };
-    (0..large.len()).any(|i| taken >> i & 1 == 0 && first.at_most(&large[i]) && at_most(rest, large, taken | 1 << i))
 }

@@ -138,7 +138,13 @@ impl Equation {
 }
 
 impl Network {
-    fn new(extents: Vec<usize>, sources: &[usize], axes: Vec<Vec<Label>>, output: Vec<Label>, shapes: &[&[usize]]) -> Self {
+    fn new(
+        extents: Vec<usize>,
+        sources: &[usize],
+        axes: Vec<Vec<Label>>,
+        output: Vec<Label>,
+        shapes: &[&[usize]],
+    ) -> Self {
         let mut broadcast = None;
         let mut uses = vec![0; extents.len()];
         let mut terms = Vec::with_capacity(axes.len());

@@ -7,7 +7,7 @@ use ndarray::ArrayD;
 
 use crate::element::{Compute, RoundsFrom, cast};
 use crate::execute::{Factors, Request, Source};
-use crate::mode::{AllSame, Mixed, Mode, Takes, Uniform};
+use crate::mode::{AllSame, Mixed, Mode, StoresAs, Uniform};
 use crate::operand::{Operands, Output};
 use crate::route::{Evaluates, Picks, RouteOf, Updates};
 use crate::site::{Accepts, Counted, Fills, Fits, Unchecked, Written};
@@ -104,8 +104,8 @@ impl<'a, E, M> Call<'a, E, M> {
     pub fn eval_into<L, O>(&self, operands: L, output: &mut O) -> Result<(), Error>
     where
         L: Operands,
-        M: Mode<L::Elements>,
-        O: Output<Element: Takes<M::Output>> + ?Sized,
+        M: Mode<L::Elements, Output: StoresAs<O::Element>>,
+        O: Output + ?Sized,
         E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
     {
         RouteOf::<E, L>::update(&self.request, &operands, output, Factors::OVERWRITE)
@@ -121,14 +121,14 @@ impl<'a, E, M> Call<'a, E, M> {
     pub fn accumulate<L, O>(&self, alpha: M::Factor, operands: L, beta: M::Factor, output: &mut O) -> Result<(), Error>
     where
         L: Operands,
-        M: Mode<L::Elements>,
-        O: Output<Element: Takes<M::Output>> + ?Sized,
+        M: Mode<L::Elements, Output: StoresAs<O::Element>>,
+        O: Output + ?Sized,
         E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
     {
         RouteOf::<E, L>::update(&self.request, &operands, output, Factors::new(cast(alpha), cast(beta)))
     }
 
-    /// Takes operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
+    /// StoresAs operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
     /// of `C`, and only the result is rounded, to `Output`.
     ///
     /// ```
@@ -234,6 +234,9 @@ impl<E, M> fmt::Debug for Call<'_, E, M> {
 ///
 /// # Errors
 /// If the equation is not valid, the operands do not fit it, or the memory that it needs is not there.
-pub fn einsum<T: Element>(equation: &str, operands: impl Operands<Elements: AllSame<Element = T>>) -> Result<ArrayD<T>, Error> {
+pub fn einsum<T: Element>(
+    equation: &str,
+    operands: impl Operands<Elements: AllSame<Element = T>>,
+) -> Result<ArrayD<T>, Error> {
     Call::<Unchecked>::from_source(Source::Text(equation)).eval(operands)
 }

@@ -44,7 +44,13 @@ impl fmt::Display for Explanation<'_> {
             let (label, threads) = (plan.equation.name(chunks.label), chunks.threads);
             writeln!(f, "{} chunks of {} along `{label}`, on up to {threads} threads", chunks.count, chunks.extent)?;
         }
-        write!(f, "kernels for {:?} on {}, with {} bytes of workspace", self.scalar, Isa::best(), program.workspace_bytes)
+        write!(
+            f,
+            "kernels for {:?} on {}, with {} bytes of workspace",
+            self.scalar,
+            Isa::best(),
+            program.workspace_bytes
+        )
     }
 }
 
@@ -54,7 +60,9 @@ impl Explanation<'_> {
         let mut kernels = self.kernels();
         let spell = |labels: &[Label]| self.plan.equation.spell(&Term { labels: labels.to_vec(), ellipsis: None });
         let elements = |labels: &[Label]| {
-            count(labels.iter().try_fold(1_u128, |product, &label| product.checked_mul(network.extents()[label] as u128)))
+            count(
+                labels.iter().try_fold(1_u128, |product, &label| product.checked_mul(network.extents()[label] as u128)),
+            )
         };
         let mut rows = vec![["tensors", "step", "products", "elements", "kernel"].map(String::from)];
 
@@ -96,7 +104,12 @@ impl Explanation<'_> {
             threads => (op.work, format!("{}, {threads} threads", op.kernel.strategy())),
         };
         let chunked = program.chunks.iter().flat_map(|chunks| &chunks.ops);
-        program.whole.iter().map(whole).chain(chunked.map(|op| (op.work, format!("{}, in chunks", op.kernel.strategy())))).collect()
+        program
+            .whole
+            .iter()
+            .map(whole)
+            .chain(chunked.map(|op| (op.work, format!("{}, in chunks", op.kernel.strategy()))))
+            .collect()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use crate::element::{Compute, RoundsFrom, Widens};
 use crate::Element;
+use crate::element::{Compute, RoundsFrom, Widens};
 
 /// The usual mode of a [`Call`](crate::Call): the operands and the output have one element type.
 pub struct Uniform;
@@ -43,29 +43,30 @@ pub trait AllSame {
 pub trait AllWiden<C> {}
 
 #[diagnostic::on_unimplemented(
-    message = "an operand holds `{Self}`, but the first holds `{First}`",
+    message = "one operand holds `{Self}`, but another holds `{Other}`",
     label = "the element types differ",
     note = "help: name the output and compute types, as in `einsum!(\"i,i->\").mixed::<f32, f64>().eval((&x, &y))`"
 )]
-pub trait SameAs<First> {}
+pub trait SameAs<Other> {}
 
 #[diagnostic::do_not_recommend]
 impl<T> SameAs<T> for T {}
 
-/// An output's element type that is the result's.
+/// A result's element type that is the output's. The result's stands first, so that the output's can be inferred.
 #[diagnostic::on_unimplemented(
-    message = "the output holds `{Self}`, but the result is of `{T}`",
+    message = "the output holds `{T}`, but the result is of `{Self}`",
     label = "the element types differ",
     note = "help: name the output and compute types with `.mixed::<Output, Compute>()`"
 )]
-pub trait Takes<T> {}
+pub trait StoresAs<T> {}
 
 #[diagnostic::do_not_recommend]
-impl<T> Takes<T> for T {}
+impl<T> StoresAs<T> for T {}
 
 macro_rules! element_tuple {
     ($first:ident $($rest:ident)*; $($index:tt)*) => {
-        impl<$first: Element, $($rest: SameAs<$first>),*> AllSame for ($first, $($rest),*) {
+        // Both ways round, because the compiler infers only from the left.
+        impl<$first: Element $(+ SameAs<$rest>)*, $($rest: SameAs<$first>),*> AllSame for ($first, $($rest),*) {
             type Element = $first;
         }
 

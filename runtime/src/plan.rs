@@ -53,7 +53,8 @@ impl Plan {
 
     pub(crate) fn assemble(equation: Equation, shapes: &[impl AsRef<[usize]>], network: Network, path: Path) -> Self {
         static PLANS: AtomicU64 = AtomicU64::new(0);
-        let (shapes, output_shape) = (shapes.iter().map(|shape| shape.as_ref().to_vec()).collect(), network.output_shape());
+        let (shapes, output_shape) =
+            (shapes.iter().map(|shape| shape.as_ref().to_vec()).collect(), network.output_shape());
         let serial = PLANS.fetch_add(1, Ordering::Relaxed);
         Self { equation, shapes, output_shape, network, path, slots: Slots::new(), serial }
     }
@@ -93,7 +94,10 @@ impl Plan {
     ///
     /// # Errors
     /// Also if the operands have other shapes than the plan was made for.
-    pub fn eval<T: Element>(&self, operands: impl Operands<Elements: AllSame<Element = T>>) -> Result<ArrayD<T>, Error> {
+    pub fn eval<T: Element>(
+        &self,
+        operands: impl Operands<Elements: AllSame<Element = T>>,
+    ) -> Result<ArrayD<T>, Error> {
         self.call().eval(operands)
     }
 
@@ -129,9 +133,11 @@ impl Plan {
             return Err(ShapeError::OperandCount { expected: self.shapes.len(), found: shapes.len() }.into());
         }
         match self.shapes.iter().zip(shapes).position(|(expected, found)| expected != found) {
-            Some(operand) => {
-                Err(Error::OperandShape { operand, expected: self.shapes[operand].clone(), found: shapes[operand].clone() })
-            }
+            Some(operand) => Err(Error::OperandShape {
+                operand,
+                expected: self.shapes[operand].clone(),
+                found: shapes[operand].clone(),
+            }),
             None => Ok(()),
         }
     }
@@ -163,6 +169,9 @@ impl fmt::Display for Plan {
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut plan = f.debug_struct("Plan");
-        plan.field("equation", &format_args!("{}", self.equation)).field("shapes", &self.shapes).field("path", &self.path).finish()
+        plan.field("equation", &format_args!("{}", self.equation))
+            .field("shapes", &self.shapes)
+            .field("path", &self.path)
+            .finish()
     }
 }

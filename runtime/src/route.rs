@@ -5,6 +5,7 @@
 
 use std::marker::PhantomData;
 
+use crate::Error;
 use crate::execute::{Factors, Request};
 use crate::fixed;
 use crate::mode::Mode;
@@ -12,7 +13,6 @@ use crate::operand::shape::{Arrays, Dynamic, Matrices, Numbers, Partial, Shapes}
 use crate::operand::{Operands, Output};
 use crate::result::{Plain, ResultRank};
 use crate::site::{Accepts, Fills, Notation, Written};
-use crate::Error;
 
 /// The equation has `...`, or is not known: all is planned at run time.
 pub struct Late;
@@ -79,7 +79,12 @@ pub trait Updates<E: Accepts<L::Shapes>, M: Mode<L::Elements>, L: Operands> {
     ///
     /// # Errors
     /// As for [`Call::eval_into`](crate::Call::eval_into).
-    fn update<O>(request: &Request<'_>, operands: &L, output: &mut O, factors: Factors<M::Compute>) -> Result<(), Error>
+    fn update<O>(
+        request: &Request<'_>,
+        operands: &L,
+        output: &mut O,
+        factors: Factors<M::Compute>,
+    ) -> Result<(), Error>
     where
         O: Output + ?Sized,
         E: Fills<E::Result, O::Shape>;
@@ -111,7 +116,8 @@ impl<E: Written, M: Mode<L::Elements>, L: Operands<Shapes: Shapes>> Evaluates<E,
 
     #[inline]
     fn eval(request: &Request<'_>, operands: &L) -> Self::Value {
-        fixed::eval_batch::<E, M, L>(request, operands).unwrap_or_else(|| <Kernels as Evaluates<E, M, L>>::eval(request, operands))
+        fixed::eval_batch::<E, M, L>(request, operands)
+            .unwrap_or_else(|| <Kernels as Evaluates<E, M, L>>::eval(request, operands))
     }
 }
 

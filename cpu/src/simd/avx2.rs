@@ -16,7 +16,14 @@ impl Simd for Avx2 {
     type Mask = (__m256i, usize);
 
     #[target_feature(enable = "avx2,fma,f16c")]
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+    unsafe fn enter<R: Routine<Self>>(
+        plan: &R::Plan,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        update: &Update,
+        ahead: &mut Ahead<'_>,
+    ) {
         R::run(plan, a, b, out, update, ahead);
     }
 

@@ -38,7 +38,14 @@ pub(crate) trait Simd: Copy {
     type Mask: Copy;
 
     /// Runs a routine, compiled for this instruction set.
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>);
+    unsafe fn enter<R: Routine<Self>>(
+        plan: &R::Plan,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        update: &Update,
+        ahead: &mut Ahead<'_>,
+    );
 
     unsafe fn zero() -> Self;
 

@@ -17,7 +17,14 @@ impl Simd for Neon {
     type Mask = usize;
 
     #[target_feature(enable = "neon")]
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+    unsafe fn enter<R: Routine<Self>>(
+        plan: &R::Plan,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        update: &Update,
+        ahead: &mut Ahead<'_>,
+    ) {
         R::run(plan, a, b, out, update, ahead);
     }
 

@@ -16,7 +16,14 @@ impl Simd for Portable {
 
     type Mask = usize;
 
-    unsafe fn enter<R: Routine<Self>>(plan: &R::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+    unsafe fn enter<R: Routine<Self>>(
+        plan: &R::Plan,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        update: &Update,
+        ahead: &mut Ahead<'_>,
+    ) {
         R::run(plan, a, b, out, update, ahead);
     }
 

@@ -53,7 +53,13 @@ impl Bounds<'_> {
         let count = equation.inputs().len();
         let message = format!("the equation has {}, but the list of operands has `{{Self}}`", counted(count, "term"));
         let wanted = number(quote!(Count), count);
-        self.agree(&quote!(L::Count), &wanted, &message, |term, _| term < count, "pass one operand for each term before `->`");
+        self.agree(
+            &quote!(L::Count),
+            &wanted,
+            &message,
+            |term, _| term < count,
+            "pass one operand for each term before `->`",
+        );
 
         let mut rest = quote!(L);
         for (operand, term) in equation.inputs().iter().enumerate() {
@@ -63,14 +69,30 @@ impl Bounds<'_> {
             for (axis, (&label, extent)) in term.labels.iter().zip(extents(shape, term)).enumerate() {
                 let (name, at) = (equation.name(label), (operand, axis));
                 if let Some(declared) = declared[label] {
-                    let message = format!("label `{name}` is declared as {declared}, but has `{{Self}}` in operand {operand}");
-                    let help = "change the declared extent, or pass an operand that has it";
-                    self.agree(&extent, &number(quote!(Extent), declared), &message, |term, axis| (term, axis) == (at.0, Some(at.1)), help);
-                } else if let Some(earlier) = axes.iter().rfind(|earlier| earlier.label == label) {
                     let message =
-                        format!("label `{name}` has `{{Other}}` in operand {}, but `{{Self}}` in operand {operand}", earlier.at.0);
-                    let marked = |term, axis: Option<usize>| axis.is_some_and(|axis| [at, earlier.at].contains(&(term, axis)));
-                    self.agree(&extent, &earlier.extent, &message, marked, "give the axes of one label the same extent");
+                        format!("label `{name}` is declared as {declared}, but has `{{Self}}` in operand {operand}");
+                    let help = "change the declared extent, or pass an operand that has it";
+                    self.agree(
+                        &extent,
+                        &number(quote!(Extent), declared),
+                        &message,
+                        |term, axis| (term, axis) == (at.0, Some(at.1)),
+                        help,
+                    );
+                } else if let Some(earlier) = axes.iter().rfind(|earlier| earlier.label == label) {
+                    let message = format!(
+                        "label `{name}` has `{{Other}}` in operand {}, but `{{Self}}` in operand {operand}",
+                        earlier.at.0
+                    );
+                    let marked =
+                        |term, axis: Option<usize>| axis.is_some_and(|axis| [at, earlier.at].contains(&(term, axis)));
+                    self.agree(
+                        &extent,
+                        &earlier.extent,
+                        &message,
+                        marked,
+                        "give the axes of one label the same extent",
+                    );
                 }
                 axes.push(Axis { label, at, extent });
             }
@@ -88,12 +110,16 @@ impl Bounds<'_> {
         }
         let pairs = extents(quote!(S), output).zip(extents(quote!(R), output));
         for (position, (&label, (found, wanted))) in output.labels.iter().zip(pairs).enumerate() {
-            let message = format!("label `{}` has `{{Other}}` in the operands, but `{{Self}}` in the output", equation.name(label));
+            let message = format!(
+                "label `{}` has `{{Other}}` in the operands, but `{{Self}}` in the output",
+                equation.name(label)
+            );
             let marked = |term, axis| (term, axis) == (index, Some(position));
             self.agree(&found, &wanted, &message, marked, "pass an output of the result's shape");
         }
         output.labels.iter().rev().fold(quote!(rt::Point), |rest, &label| {
-            let extent = axes.iter().find(|axis| axis.label == label).map_or(quote!(rt::Unknown), |axis| axis.extent.clone());
+            let extent =
+                axes.iter().find(|axis| axis.label == label).map_or(quote!(rt::Unknown), |axis| axis.extent.clone());
             quote!(rt::Axis<#extent, #rest>)
         })
     }
@@ -102,24 +128,41 @@ impl Bounds<'_> {
     fn rank(&mut self, shape: &TokenStream, index: usize, term: &Term, tensor: &str) {
         let (labels, found) = (term.labels.len(), quote!(<#shape as rt::Shape>::Rank));
         let needs = if term.ellipsis.is_some() { "at least " } else { "" };
-        let message = format!("{tensor} is of `{{Self}}`, but its term `{}` needs {needs}rank {labels}", self.equation.spell(term));
+        let message = format!(
+            "{tensor} is of `{{Self}}`, but its term `{}` needs {needs}rank {labels}",
+            self.equation.spell(term)
+        );
         let meaning = match term.ellipsis {
             Some(_) => number(quote!(AtLeast), labels),
             None => quote!(rt::Agrees<Other>),
         };
-        let requirement = self.declare(&meaning, &message, |term, _| term == index, "give the term one label for each axis");
+        let requirement =
+            self.declare(&meaning, &message, |term, _| term == index, "give the term one label for each axis");
         let wanted = number(quote!(Rank), labels);
         self.clauses.push(quote!(#found: #requirement<#wanted>));
     }
 
     /// Requires what was `found` to be what is `wanted`, unless either is unknown.
-    fn agree(&mut self, found: &TokenStream, wanted: &TokenStream, message: &str, marked: impl Fn(usize, Option<usize>) -> bool, help: &str) {
+    fn agree(
+        &mut self,
+        found: &TokenStream,
+        wanted: &TokenStream,
+        message: &str,
+        marked: impl Fn(usize, Option<usize>) -> bool,
+        help: &str,
+    ) {
         let requirement = self.declare(&quote!(rt::Agrees<Other>), message, marked, help);
         self.clauses.push(quote!(#found: #requirement<#wanted>));
     }
 
     /// A trait that is another name for `meaning`, with its own message.
-    fn declare(&mut self, meaning: &TokenStream, message: &str, marked: impl Fn(usize, Option<usize>) -> bool, help: &str) -> Ident {
+    fn declare(
+        &mut self,
+        meaning: &TokenStream,
+        message: &str,
+        marked: impl Fn(usize, Option<usize>) -> bool,
+        help: &str,
+    ) -> Ident {
         let name = format_ident!("Fits{}", self.traits.len());
         let (excerpt, help) = (self.equation.underline(marked), format!("help: {help}"));
         self.traits.push(quote! {

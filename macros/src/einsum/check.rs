@@ -30,7 +30,10 @@ pub(super) fn check(call: &Call) -> syn::Result<Checked> {
             counted(operands, "operand"),
             indented(&equation.underline(|term, _| (operands.min(terms)..terms).contains(&term))),
         );
-        return Err(syn::Error::new(call.operands.get(terms).map_or(call.equation.span(), |extra| extra.span()), message));
+        return Err(syn::Error::new(
+            call.operands.get(terms).map_or(call.equation.span(), |extra| extra.span()),
+            message,
+        ));
     }
     Ok(Checked { declared: declared(call, &equation)?, equation })
 }
@@ -41,11 +44,15 @@ fn declared(call: &Call, equation: &Equation) -> syn::Result<Vec<Option<usize>>>
         let name = &extent.label;
         let Some(label) = equation.names().iter().position(|other| other == name) else {
             let (shown, names) = (indented(&equation.to_string()), equation.names().join(", "));
-            let message = format!("declared label `{name}` is not in the equation\n{shown}\nhelp: its labels are {names}");
+            let message =
+                format!("declared label `{name}` is not in the equation\n{shown}\nhelp: its labels are {names}");
             return Err(syn::Error::new(extent.span, message));
         };
         if declared[label].replace(extent.value).is_some() {
-            return Err(syn::Error::new(extent.span, format!("label `{name}` is declared twice\nhelp: remove one of them")));
+            return Err(syn::Error::new(
+                extent.span,
+                format!("label `{name}` is declared twice\nhelp: remove one of them"),
+            ));
         }
     }
     Ok(declared)

@@ -26,7 +26,11 @@ pub(super) struct Extent {
 impl Parse for Call {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let root = input.parse()?;
-        let item = if input.peek(token::Brace) && input.peek2(Ident::peek_any) { Some((input.parse()?, input.parse()?)) } else { None };
+        let item = if input.peek(token::Brace) && input.peek2(Ident::peek_any) {
+            Some((input.parse()?, input.parse()?))
+        } else {
+            None
+        };
         let equation = input.parse().map_err(|error| {
             let message = "the equation is not a string literal\n\
                 help: for an equation that is known only at run time, call the function `einfold::einsum`";
@@ -45,7 +49,8 @@ impl Parse for Call {
 impl Parse for Extent {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let malformed = |error: syn::Error| {
-            let message = "this is not a declared extent\nhelp: write a label and an integer literal, as in `; i = 3, j = 4`";
+            let message =
+                "this is not a declared extent\nhelp: write a label and an integer literal, as in `; i = 3, j = 4`";
             syn::Error::new(error.span(), message)
         };
         let label = Ident::parse_any(input).map_err(malformed)?;

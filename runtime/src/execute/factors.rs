@@ -29,7 +29,8 @@ impl<C: Compute> Factors<C> {
 
     #[inline]
     pub(super) fn are_complex(&self) -> bool {
-        let complex = |factor: Option<C>| factor.is_some_and(|it| matches!(it.to_exact(), Exact::Float(_, im) if im != 0.0));
+        let complex =
+            |factor: Option<C>| factor.is_some_and(|it| matches!(it.to_exact(), Exact::Float(_, im) if im != 0.0));
         complex(self.alpha) || complex(self.beta)
     }
 
@@ -37,6 +38,9 @@ impl<C: Compute> Factors<C> {
     #[inline]
     pub(super) fn update(&self) -> Update {
         let address = |factor: &Option<C>| factor.as_ref().map(|factor| std::ptr::from_ref(factor).cast());
-        Update::new(address(&self.alpha), if self.adds { address(&self.beta).map_or(Beta::One, Beta::By) } else { Beta::Zero })
+        Update::new(
+            address(&self.alpha),
+            if self.adds { address(&self.beta).map_or(Beta::One, Beta::By) } else { Beta::Zero },
+        )
     }
 }

@@ -67,7 +67,11 @@ impl Drop for Scratch<'_> {
 
 /// Room for a result of so many elements, which may be none, and a workspace.
 #[inline(always)]
-pub(crate) fn reserve<T>(elements: usize, workspace: usize, context: Option<&Context>) -> Result<(Vec<T>, Scratch<'_>), Error> {
+pub(crate) fn reserve<T>(
+    elements: usize,
+    workspace: usize,
+    context: Option<&Context>,
+) -> Result<(Vec<T>, Scratch<'_>), Error> {
     let mut scratch = Scratch { buffer: Buffer::default(), context };
     if workspace > 0 {
         scratch.borrow();

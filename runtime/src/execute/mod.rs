@@ -83,12 +83,17 @@ fn layouts(tensors: &dyn Key) -> Vec<Layout> {
 
 impl<'a> Request<'a> {
     /// Computes a new row-major result.
-    pub(crate) fn eval<T: Element, C: Compute, R: ResultRank>(&self, operands: &impl Operands) -> Result<R::Of<T>, Error> {
+    pub(crate) fn eval<T: Element, C: Compute, R: ResultRank>(
+        &self,
+        operands: &impl Operands,
+    ) -> Result<R::Of<T>, Error> {
         let mut shared = None;
         let program = self.program(&Tensors::without_output(operands), self.options_for_new::<T, C>(), &mut shared)?;
-        let (mut elements, mut scratch) = memory::reserve::<T>(program.output_elements, program.workspace_bytes, self.context)?;
+        let (mut elements, mut scratch) =
+            memory::reserve::<T>(program.output_elements, program.workspace_bytes, self.context)?;
         let (output, workspace) = (elements.as_mut_ptr().cast(), scratch.as_ptr());
-        let frame = Frame { operands: &|index| operands.origin_of(index), output, workspace, update: Update::OVERWRITE };
+        let frame =
+            Frame { operands: &|index| operands.origin_of(index), output, workspace, update: Update::OVERWRITE };
         // SAFETY: the program is for these operands and a row-major result, all of whose elements it writes.
         unsafe {
             frame.run(program);
@@ -98,25 +103,38 @@ impl<'a> Request<'a> {
     }
 
     /// Writes an output.
-    pub(crate) fn update<C, O>(&self, operands: &impl Operands, output: &mut O, factors: &Factors<C>) -> Result<(), Error>
+    pub(crate) fn update<C, O>(
+        &self,
+        operands: &impl Operands,
+        output: &mut O,
+        factors: &Factors<C>,
+    ) -> Result<(), Error>
     where
         C: Compute,
         O: Output + ?Sized,
     {
         let address = output.origin_mut().cast();
-        let options = Options { compute: C::SCALAR, new_result: None, strict: self.strict, complex_factors: factors.are_complex() };
+        let options = Options {
+            compute: C::SCALAR,
+            new_result: None,
+            strict: self.strict,
+            complex_factors: factors.are_complex(),
+        };
         let mut shared = None;
         let program = self.program(&Tensors { operands, output: Some(&*output) }, options, &mut shared)?;
         let (_, mut scratch) = memory::reserve::<u8>(0, program.workspace_bytes, self.context)?;
         let operands = &|index| operands.origin_of(index);
         // SAFETY: the program is for these operands and this output, which `Output` keeps apart from them.
-        unsafe { Frame { operands, output: address, workspace: scratch.as_ptr(), update: factors.update() }.run(program) };
+        unsafe {
+            Frame { operands, output: address, workspace: scratch.as_ptr(), update: factors.update() }.run(program)
+        };
         Ok(())
     }
 
     /// The plan and the kernels that [`eval`](Self::eval) would use.
     pub(crate) fn explain<T: Element, C: Compute>(&self, operands: &impl Operands) -> Result<String, Error> {
-        let (plan, program) = self.lower(layouts(&Tensors::without_output(operands)), self.options_for_new::<T, C>())?;
+        let (plan, program) =
+            self.lower(layouts(&Tensors::without_output(operands)), self.options_for_new::<T, C>())?;
         Ok(Explanation { plan: &plan, program: Ok(&program), scalar: C::SCALAR }.to_string())
     }
 
@@ -126,7 +144,12 @@ impl<'a> Request<'a> {
 
     /// The program for some tensors. If it comes from the store, `shared` keeps it alive.
     #[inline]
-    fn program<'s>(&self, tensors: &impl Key, options: Options, shared: &'s mut Option<Arc<Entry>>) -> Result<&'s Program, Error>
+    fn program<'s>(
+        &self,
+        tensors: &impl Key,
+        options: Options,
+        shared: &'s mut Option<Arc<Entry>>,
+    ) -> Result<&'s Program, Error>
     where
         'a: 's,
     {
@@ -154,7 +177,9 @@ impl<'a> Request<'a> {
             storage.hash(&mut hasher);
             axes.for_each(|axis| axis.hash(&mut hasher));
         });
-        let fetch = |hash| cache::fetch(hash).filter(|it| it.is_for(owner) && it.options == options && tensors.matches(&it.key));
+        let fetch = |hash| {
+            cache::fetch(hash).filter(|it| it.is_for(owner) && it.options == options && tensors.matches(&it.key))
+        };
 
         // Programs for a second thread count get a hash of their own, so that two pools do not evict each other's.
         let mut hash = hasher.finish();
@@ -195,10 +220,13 @@ impl<'a> Request<'a> {
         let mut output = operands.pop_if(|_| options.new_result.is_none());
         operands.iter_mut().zip(equation.inputs()).for_each(|(layout, term)| source::fit_column(layout, term));
         output.iter_mut().for_each(|layout| source::fit_column(layout, equation.output()));
-        let plan = self.checked(self.source.plan(equation, &operands.iter().map(Layout::shape).collect::<Vec<_>>())?)?;
+        let plan =
+            self.checked(self.source.plan(equation, &operands.iter().map(Layout::shape).collect::<Vec<_>>())?)?;
         let output = match output {
             Some(output) => output,
-            None => Layout::row_major("the result", options.new_result.unwrap_or(options.compute), plan.output_shape())?,
+            None => {
+                Layout::row_major("the result", options.new_result.unwrap_or(options.compute), plan.output_shape())?
+            }
         };
         let program = plan.lower(&Target {
             compute: options.compute,

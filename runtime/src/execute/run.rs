@@ -21,7 +21,10 @@ impl Frame<'_> {
     pub(crate) unsafe fn run(&self, program: &Program) {
         // SAFETY: passed on to the caller.
         unsafe {
-            program.whole.iter().for_each(|op| self.run_op(op, op.places.map(|place| self.find(place)), self.find(op.scratch)));
+            program
+                .whole
+                .iter()
+                .for_each(|op| self.run_op(op, op.places.map(|place| self.find(place)), self.find(op.scratch)));
             if let Some(chunks) = &program.chunks {
                 self.run_chunks(chunks);
             }

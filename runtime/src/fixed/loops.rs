@@ -6,9 +6,9 @@
 use einfold_cpu::Scalar;
 
 use super::program::{Loop, Nest, Step};
+use crate::Element;
 use crate::element::{self, Compute, cast};
 use crate::execute::Factors;
-use crate::Element;
 
 /// A sum longer than this is added up in parts of this length.
 const RUN: usize = 128;
@@ -67,7 +67,8 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
     pub(super) unsafe fn all(&self) {
         let Step { rows, columns, depth, .. } = *self.step;
         let strided = |it: Loop| it.strides[0] > 1 || it.strides[1] > 1;
-        let along_depth = depth.extent >= 2 * Self::WIDTH && !strided(depth) && (columns.extent == 1 || strided(columns));
+        let along_depth =
+            depth.extent >= 2 * Self::WIDTH && !strided(depth) && (columns.extent == 1 || strided(columns));
         let (height, width) = if WIDE { (ROWS, Self::WIDTH) } else { (1, COLUMNS.min(2 * Self::WIDTH)) };
         for index in 0..self.step.kept.count() {
             let at = moved_in([0; 3], &self.step.kept, index);
@@ -129,7 +130,12 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
 
     /// The sums over the summed loops and `depth`, for the first so many indices of two other loops.
     #[inline(always)]
-    unsafe fn sums(&self, at: Offsets, depth: Loop, [(rows, height), (columns, width)]: [(Loop, usize); 2]) -> [[C; COLUMNS]; ROWS] {
+    unsafe fn sums(
+        &self,
+        at: Offsets,
+        depth: Loop,
+        [(rows, height), (columns, width)]: [(Loop, usize); 2],
+    ) -> [[C; COLUMNS]; ROWS] {
         let long = self.step.summed.count() * depth.extent > RUN;
         let (mut totals, mut sums, mut added) = ([[C::START; COLUMNS]; ROWS], [[C::START; COLUMNS]; ROWS], 0);
         for index in 0..self.step.summed.count() {

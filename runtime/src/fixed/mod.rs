@@ -106,21 +106,31 @@ where
     let mut value = MaybeUninit::<F::Value>::uninit();
     // SAFETY: `Plain` says that the value is the dense elements that the program writes, and it writes them all.
     unsafe {
-        fill::<For<E, M, L, NewValue<F, E::Result, M::Output>>, M::Output>(request, operands, value.as_mut_ptr().cast());
+        fill::<For<E, M, L, NewValue<F, E::Result, M::Output>>, M::Output>(
+            request,
+            operands,
+            value.as_mut_ptr().cast(),
+        );
         value.assume_init()
     }
 }
 
 /// Evaluates to a new ndarray, or gives `None` if the kernels have to.
 #[inline]
-pub(crate) fn eval_batch<E, M, L>(request: &Request<'_>, operands: &L) -> Option<Result<<E::Rank as ResultRank>::Of<M::Output>, Error>>
+pub(crate) fn eval_batch<E, M, L>(
+    request: &Request<'_>,
+    operands: &L,
+) -> Option<Result<<E::Rank as ResultRank>::Of<M::Output>, Error>>
 where
     E: Written,
     M: Mode<L::Elements>,
     L: Operands<Shapes: Shapes>,
 {
     #[inline]
-    fn eval<P: Compiled, T: Element, R: ResultRank>(request: &Request<'_>, operands: &impl Operands) -> Option<Result<R::Of<T>, Error>> {
+    fn eval<P: Compiled, T: Element, R: ResultRank>(
+        request: &Request<'_>,
+        operands: &impl Operands,
+    ) -> Option<Result<R::Of<T>, Error>> {
         if const { !P::PROGRAM.applies || P::PROGRAM.terms > MOST_BATCH_TERMS || P::PROGRAM.result_elements == 0 } {
             return None;
         }
@@ -129,7 +139,8 @@ where
         if axes.iter().skip(1).any(|axis| matches!(axis, Expected::Batch)) {
             return None;
         }
-        let elements = batch.checked_mul(P::PROGRAM.result_elements).filter(|&it| it <= isize::MAX as usize / size_of::<T>())?;
+        let elements =
+            batch.checked_mul(P::PROGRAM.result_elements).filter(|&it| it <= isize::MAX as usize / size_of::<T>())?;
         let mut shape = [batch; MAX_TYPED_RANK];
         for (slot, axis) in shape.iter_mut().zip(axes) {
             if let Expected::Fixed { extent, .. } = *axis {
@@ -139,7 +150,13 @@ where
         Some(memory::reserve::<T>(elements, 0, None).map(|(mut result, _)| {
             // SAFETY: the result is row-major with any batch first, and the loops write all of it.
             unsafe {
-                gathered.run_batch(result.as_mut_ptr(), P::PROGRAM.result_elements as isize, batch, Factors::OVERWRITE, request.context);
+                gathered.run_batch(
+                    result.as_mut_ptr(),
+                    P::PROGRAM.result_elements as isize,
+                    batch,
+                    Factors::OVERWRITE,
+                    request.context,
+                );
                 result.set_len(elements);
             }
             R::wrap(&shape[..axes.len()], result)
@@ -242,7 +259,8 @@ impl<P: Compiled> Gather<P> {
     #[inline(always)]
     fn operands(operands: &impl Operands) -> Self {
         let (origins, conjugated, batch_strides) = ([std::ptr::null(); _], [false; _], [0; _]);
-        let mut gather = Self { origins, conjugated, batch_strides, count: 0, batch: None, fits: true, program: PhantomData };
+        let mut gather =
+            Self { origins, conjugated, batch_strides, count: 0, batch: None, fits: true, program: PhantomData };
         operands.visit(&mut gather);
         gather.fits &= gather.count == P::OPERANDS;
         gather
@@ -256,7 +274,9 @@ impl<P: Compiled> Gather<P> {
         for axis in 0..rank {
             let (found, found_stride) = axes.next().unwrap_or_default();
             self.fits &= match P::PROGRAM.axes[term][axis] {
-                Expected::Fixed { extent, stride } => found == extent && (extent < 2 || found_stride == stride as isize),
+                Expected::Fixed { extent, stride } => {
+                    found == extent && (extent < 2 || found_stride == stride as isize)
+                }
                 Expected::Batch => {
                     batch_stride = batch_stride.wrapping_add(found_stride);
                     *self.batch.get_or_insert(found) == found
@@ -273,7 +293,14 @@ impl<P: Compiled> Gather<P> {
     }
 
     #[inline(always)]
-    unsafe fn run_batch<T: Element>(&self, out: *mut T, stride: isize, batch: usize, factors: Factors<P::Compute>, context: Option<&Context>) {
+    unsafe fn run_batch<T: Element>(
+        &self,
+        out: *mut T,
+        stride: isize,
+        batch: usize,
+        factors: Factors<P::Compute>,
+        context: Option<&Context>,
+    ) {
         struct Shared<X>(X);
         // SAFETY: the operands are only read, and each index of the batch writes its own part of the output.
         unsafe impl<X> Sync for Shared<X> {}
@@ -287,8 +314,15 @@ impl<P: Compiled> Gather<P> {
         share(threads, batch.div_ceil(unit), &|_, units| {
             let Shared((gathered, out)) = *shared;
             for first in units.map(|index| index * unit) {
-                let origins = std::array::from_fn(|it| gathered.origins[it].wrapping_offset(gathered.batch_strides[it].wrapping_mul(first as isize)));
-                Self { origins, ..*gathered }.run(out.offset(stride * first as isize), stride, unit.min(batch - first), factors);
+                let origins = std::array::from_fn(|it| {
+                    gathered.origins[it].wrapping_offset(gathered.batch_strides[it].wrapping_mul(first as isize))
+                });
+                Self { origins, ..*gathered }.run(
+                    out.offset(stride * first as isize),
+                    stride,
+                    unit.min(batch - first),
+                    factors,
+                );
             }
         });
     }
@@ -309,7 +343,12 @@ impl<P: Compiled> Gather<P> {
                 count: usize,
                 factors: Factors<P::Compute>,
             ) {
-                gathered.with_scratch::<T, true>(out, stride, count, if UPDATES { factors } else { Factors::OVERWRITE });
+                gathered.with_scratch::<T, true>(
+                    out,
+                    stride,
+                    count,
+                    if UPDATES { factors } else { Factors::OVERWRITE },
+                );
             }
             let wide = if factors.is_overwrite() { wide::<P, T, false> } else { wide::<P, T, true> };
             return wide(self, out, stride, count, factors);
@@ -319,7 +358,13 @@ impl<P: Compiled> Gather<P> {
 
     /// An array's length cannot depend on `P`, so the scratch memory is the first of a few sizes that is enough.
     #[inline(always)]
-    unsafe fn with_scratch<T: Element, const WIDE: bool>(&self, out: *mut T, stride: isize, count: usize, factors: Factors<P::Compute>) {
+    unsafe fn with_scratch<T: Element, const WIDE: bool>(
+        &self,
+        out: *mut T,
+        stride: isize,
+        count: usize,
+        factors: Factors<P::Compute>,
+    ) {
         macro_rules! sizes {
             ($($bytes:expr),*) => {
                 $(if const { P::PROGRAM.scratch_elements * size_of::<P::Compute>() <= $bytes } {
@@ -365,7 +410,9 @@ impl<P: Compiled> Gather<P> {
                 scalar: P::SCALARS[it],
                 conjugated: self.conjugated[it],
             }),
-            Place::Scratch(offset) => Some(Input { origin: scratch.add(offset).cast(), scalar: P::Compute::SCALAR, conjugated: false }),
+            Place::Scratch(offset) => {
+                Some(Input { origin: scratch.add(offset).cast(), scalar: P::Compute::SCALAR, conjugated: false })
+            }
             Place::Output | Place::Nothing => None,
         };
         macro_rules! unrolled {

@@ -166,7 +166,12 @@ struct Builder {
 
 impl Program {
     /// `element_size` is the compute type's. The macro has checked the limit on ranks.
-    pub(super) const fn new(form: &'static Form, operands: &[Known; MAX_TUPLE], output: &Known, element_size: usize) -> Self {
+    pub(super) const fn new(
+        form: &'static Form,
+        operands: &[Known; MAX_TUPLE],
+        output: &Known,
+        element_size: usize,
+    ) -> Self {
         let step = Step {
             places: [Place::Nothing; 3],
             kept: Nest::EMPTY,
@@ -408,7 +413,8 @@ impl Builder {
         }
         let (rows, depth) = (kept.take(row), summed.take(0));
         let places = [a.place, b.place, out.place];
-        self.program.steps[self.program.step_count] = Step { places, kept, rows, columns, summed, depth, batched: out.batched };
+        self.program.steps[self.program.step_count] =
+            Step { places, kept, rows, columns, summed, depth, batched: out.batched };
 
         // A batch runs its steps out of this order, and again and again, so it reuses no memory.
         each!(index in if self.batch == 0 { self.program.step_count } else { 0 } => {

@@ -121,7 +121,9 @@ fn orders(graph: &Graph, maker: &Node, reader: &Node) -> Vec<Vec<Label>> {
     let mut orders = naturals.clone();
     orders.push(sorted(&naturals[0], &in_result));
     orders.extend(naturals.iter().map(|natural| sorted(natural, &summed_first)));
-    orders.extend(maker.inputs().map(|input| sorted(&naturals[0], &|label| position(&mut graph.tensors[input].labels(), label))));
+    orders.extend(
+        maker.inputs().map(|input| sorted(&naturals[0], &|label| position(&mut graph.tensors[input].labels(), label))),
+    );
     orders.sort_unstable();
     orders.dedup();
     orders
@@ -130,7 +132,8 @@ fn orders(graph: &Graph, maker: &Node, reader: &Node) -> Vec<Vec<Label>> {
 /// The longest label that some node has in all three of its tensors, if an intermediate is among them.
 fn widest_batch(graph: &Graph) -> Option<Label> {
     let batches = graph.nodes.iter().filter(|_| graph.nodes.len() > 1).flat_map(|node| {
-        let shared = move |&label: &Label| node.a.is_some() && node.inputs().all(|input| graph.tensors[input].has(label));
+        let shared =
+            move |&label: &Label| node.a.is_some() && node.inputs().all(|input| graph.tensors[input].has(label));
         graph.tensors[node.out].labels().filter(shared)
     });
     batches.max_by_key(|&label| graph.extents[label])

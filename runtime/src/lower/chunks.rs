@@ -41,7 +41,8 @@ pub(super) fn choose(graph: &mut Graph, chooser: &mut Chooser, cycles: &mut f64,
         let holders = graph.intermediates().filter(|&tensor| graph.tensors[tensor].has(label));
         holders.map(|tensor| graph.bytes(tensor)).max().unwrap_or(0)
     };
-    let mut labels: Vec<_> = graph.output().labels().map(|label| (largest(label), graph.extents[label], label)).collect();
+    let mut labels: Vec<_> =
+        graph.output().labels().map(|label| (largest(label), graph.extents[label], label)).collect();
     labels.retain(|&(bytes, ..)| bytes > 2 * CHUNK_BYTES[0]);
     labels.sort_unstable_by(|x, y| y.cmp(x));
 
@@ -73,7 +74,9 @@ fn spill_cycles(graph: &Graph, chunking: Option<Chunking>) -> f64 {
     let spill = |tensor: usize| {
         let bytes = graph.bytes(tensor);
         let repeats = match chunking {
-            Some(Chunking { label, whole_extent }) if graph.tensors[tensor].has(label) => whole_extent / graph.extents[label],
+            Some(Chunking { label, whole_extent }) if graph.tensors[tensor].has(label) => {
+                whole_extent / graph.extents[label]
+            }
             _ => 1,
         };
         let per_byte = match bytes {

@@ -8,7 +8,13 @@ use super::graph::{Graph, Node};
 use super::workspace::Workspace;
 use super::{Chunks, Op, Place, Program};
 
-pub(super) fn emit(graph: &Graph, chunking: Option<Chunking>, chooser: &mut Chooser, cycles: f64, program: &mut Program) {
+pub(super) fn emit(
+    graph: &Graph,
+    chunking: Option<Chunking>,
+    chooser: &mut Chooser,
+    cycles: f64,
+    program: &mut Program,
+) {
     let threads = program.threads.unwrap_or(1);
     let (chunked, whole): (Vec<Node>, Vec<Node>) =
         graph.nodes.iter().partition(|node| chunking.is_some_and(|chunking| chunking.covers(graph, node)));
@@ -23,20 +29,24 @@ pub(super) fn emit(graph: &Graph, chunking: Option<Chunking>, chooser: &mut Choo
         let (mut ops, bytes) = emitter.ops(graph, &chunked, 1, Place::Seat);
         seat_bytes = bytes.max(seat_bytes);
         for (op, node) in ops.iter_mut().zip(&chunked) {
-            let given = [node.a, Some(node.b), Some(node.out)].map(|it| Some(&graph.tensors[it?]).filter(|it| it.place.is_some()));
-            op.chunk_strides = given.map(|it| it.map_or(0, |it| it.stride(label) * (extent * it.storage.scalar.size()) as isize));
+            let given = [node.a, Some(node.b), Some(node.out)]
+                .map(|it| Some(&graph.tensors[it?]).filter(|it| it.place.is_some()));
+            op.chunk_strides =
+                given.map(|it| it.map_or(0, |it| it.stride(label) * (extent * it.storage.scalar.size()) as isize));
         }
         ops
     };
     let ops = chunk_ops(graph);
-    let last = (!whole_extent.is_multiple_of(extent)).then(|| chunk_ops(&graph.with_extent(label, whole_extent % extent)));
+    let last =
+        (!whole_extent.is_multiple_of(extent)).then(|| chunk_ops(&graph.with_extent(label, whole_extent % extent)));
     let count = whole_extent.div_ceil(extent);
     let threads = threads.min(count).min((cycles / CYCLES_PER_THREAD) as usize).max(1);
     let operands = graph.tensors.len() - graph.nodes.len();
     let addresses_offset = program.workspace_bytes;
     let seats_offset = addresses_offset.saturating_add((operands * size_of::<usize>()).next_multiple_of(SCRATCH_ALIGN));
     program.workspace_bytes = seats_offset.saturating_add(seat_bytes.saturating_mul(threads));
-    program.chunks = Some(Chunks { label, extent, count, ops, last, threads, addresses_offset, operands, seats_offset, seat_bytes });
+    program.chunks =
+        Some(Chunks { label, extent, count, ops, last, threads, addresses_offset, operands, seats_offset, seat_bytes });
 }
 
 struct Emitter<'a> {

@@ -75,9 +75,20 @@ impl Graph {
     pub(super) fn new(network: &Network, path: &Path, target: &Target<'_>) -> Result<Self, Error> {
         let operand = |(index, layout)| Tensor::given(Place::Operand(index), network.axes(index), layout);
         let tensors = target.operands.iter().enumerate().map(operand).collect();
-        let mut graph = Self { compute: target.compute, complex_factors: target.complex_factors, extents: network.extents().to_vec(), tensors, nodes: Vec::new() };
+        let mut graph = Self {
+            compute: target.compute,
+            complex_factors: target.complex_factors,
+            extents: network.extents().to_vec(),
+            tensors,
+            nodes: Vec::new(),
+        };
         if network.is_empty() {
-            graph.tensors = vec![Tensor { place: Some(Place::Zero), storage: Storage::plain(target.compute), strides: Vec::new(), reader: 0 }];
+            graph.tensors = vec![Tensor {
+                place: Some(Place::Zero),
+                storage: Storage::plain(target.compute),
+                strides: Vec::new(),
+                reader: 0,
+            }];
             graph.push(None, 0, &[], Work::Clear)?;
         } else if path.steps().is_empty() {
             graph.push(None, 0, &[], Work::Reduce(0))?;
@@ -107,7 +118,12 @@ impl Graph {
         check_size("an intermediate", labels.iter().map(|&label| self.extents[label]))?;
         let node = Node { a, b, out: self.tensors.len(), work };
         node.inputs().for_each(|input| self.tensors[input].reader = self.nodes.len());
-        self.tensors.push(Tensor { place: None, storage: Storage::plain(self.compute), strides: labels.iter().map(|&label| (label, 0)).collect(), reader: 0 });
+        self.tensors.push(Tensor {
+            place: None,
+            storage: Storage::plain(self.compute),
+            strides: labels.iter().map(|&label| (label, 0)).collect(),
+            reader: 0,
+        });
         self.nodes.push(node);
         Ok(node.out)
     }
@@ -125,13 +141,17 @@ impl Graph {
     pub(super) fn with_extent(&self, label: Label, extent: usize) -> Self {
         let mut graph = self.clone();
         graph.extents[label] = extent;
-        self.intermediates().for_each(|tensor| graph.lay_out(tensor, &self.tensors[tensor].labels().collect::<Vec<_>>()));
+        self.intermediates()
+            .for_each(|tensor| graph.lay_out(tensor, &self.tensors[tensor].labels().collect::<Vec<_>>()));
         graph
     }
 
     /// The bytes of a tensor's distinct labels.
     pub(super) fn bytes(&self, tensor: usize) -> usize {
-        self.tensors[tensor].labels().map(|label| self.extents[label]).fold(self.tensors[tensor].storage.scalar.size(), usize::saturating_mul)
+        self.tensors[tensor]
+            .labels()
+            .map(|label| self.extents[label])
+            .fold(self.tensors[tensor].storage.scalar.size(), usize::saturating_mul)
     }
 
     pub(super) fn intermediates(&self) -> impl Iterator<Item = usize> {
@@ -147,7 +167,8 @@ impl Graph {
         let tensors = [node.a, Some(node.b), Some(node.out)].map(|tensor| tensor.map(|tensor| &self.tensors[tensor]));
         let a_only = tensors[0].into_iter().flat_map(Tensor::labels).filter(|&label| !self.tensors[node.b].has(label));
         let in_neither = |&label: &Label| node.inputs().all(|input| !self.tensors[input].has(label));
-        let labels = self.tensors[node.b].labels().chain(a_only).chain(self.tensors[node.out].labels().filter(in_neither));
+        let labels =
+            self.tensors[node.b].labels().chain(a_only).chain(self.tensors[node.out].labels().filter(in_neither));
         let axes = labels.map(|label| Axis {
             extent: self.extents[label],
             strides: tensors.map(|tensor| tensor.map_or(0, |tensor| tensor.stride(label))),
@@ -173,7 +194,9 @@ fn real_times_complex(types: Types, axes: impl Iterator<Item = Axis>) -> Option<
     if complex[0] == complex[1] || types.conjugated.contains(&true) {
         return None;
     }
-    let types = Types { compute: types.compute.part()?, stored: types.stored.map(|it| it.part().unwrap_or(it)), ..types };
-    let doubled = |axis: Axis| Axis { strides: [0, 1, 2].map(|tensor| axis.strides[tensor] << complex[tensor]), ..axis };
+    let types =
+        Types { compute: types.compute.part()?, stored: types.stored.map(|it| it.part().unwrap_or(it)), ..types };
+    let doubled =
+        |axis: Axis| Axis { strides: [0, 1, 2].map(|tensor| axis.strides[tensor] << complex[tensor]), ..axis };
     Some(Step::product(types, axes.map(doubled).chain([Axis { extent: 2, strides: complex }])))
 }

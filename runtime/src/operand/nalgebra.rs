@@ -1,10 +1,10 @@
 //! nalgebra's matrices, vectors and views.
 
-use nalgebra::{ArrayStorage, Const, Dim, Dyn, Matrix, SMatrix, Storage, StorageMut, VecStorage, ViewStorage, ViewStorageMut};
-
-use super::shape::{
-    self, Arrays, Axis, Extent, Family, Known, Length, Matrices, Point, Shape, Unknown,
+use nalgebra::{
+    ArrayStorage, Const, Dim, Dyn, Matrix, SMatrix, Storage, StorageMut, VecStorage, ViewStorage, ViewStorageMut,
 };
+
+use super::shape::{self, Arrays, Axis, Extent, Family, Known, Length, Matrices, Point, Shape, Unknown};
 use super::{Operand, Output};
 use crate::Element;
 use crate::result::Plain;

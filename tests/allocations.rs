@@ -1,0 +1,83 @@
+//! What does not touch the heap.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::hint::black_box;
+
+use einfold::{Context, Equation, Plan, einsum};
+use ndarray::{Array2, Array3, ArrayD};
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: it hands every request on.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's own conditions.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        // SAFETY: the caller's own conditions.
+        unsafe { System.dealloc(address, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations<R>(work: impl FnOnce() -> R) -> usize {
+    let before = ALLOCATIONS.get();
+    black_box(work());
+    ALLOCATIONS.get() - before
+}
+
+#[test]
+fn fixed_sizes_allocate_nothing_even_on_the_first_call() {
+    fn product<const N: usize>() -> usize {
+        allocations(|| einsum!("ij,jk->ik", black_box([[1.0; N]; N]), [[2.0; N]; N]))
+    }
+    assert_eq!([product::<3>(), product::<4>(), product::<6>(), product::<40>()], [0; 4]);
+    let (r, c) = black_box(([[1.0; 3]; 3], [[[[1.0; 3]; 3]; 3]; 3]));
+    let rotate =
+        || einsum!("ia,jb,kc,ld,abcd->ijkl", r, r, r, r, c; i = 3, j = 3, k = 3, l = 3, a = 3, b = 3, c = 3, d = 3);
+    assert_eq!(allocations(rotate), 0);
+}
+
+#[cfg(feature = "nalgebra")]
+#[test]
+fn static_matrices_allocate_nothing() {
+    let a = black_box(einfold::nalgebra::Matrix6::<f64>::identity());
+    assert_eq!(allocations(|| einsum!("ij,jk,lk->il", a, a, a)), 0);
+}
+
+#[test]
+fn a_batch_with_declared_extents_allocates_nothing_even_on_the_first_call() {
+    let (a, mut out) = (Array3::<f64>::ones((100, 8, 3)), vec![[[0.0; 3]; 3]; 100]);
+    assert_eq!(allocations(|| einsum!("eqi,eqj->eij"; q = 8, i = 3, j = 3).eval_into((&a, &a), &mut out).unwrap()), 0);
+}
+
+#[test]
+fn a_warm_call_on_one_thread_allocates_nothing() {
+    let context = Context::with_threads(1);
+    // More shapes than a call site has slots, so that the store is used too.
+    for n in [3, 8, 20, 50, 130, 200] {
+        let (a, mut out) = (Array2::<f32>::ones((n, n)), Array2::zeros((n, n)));
+        let mut call = || einsum!("ab,cb,cd->ad").in_context(&context).eval_into((&a, &a, &a), &mut out).unwrap();
+        assert!(allocations(&mut call) > 0);
+        assert_eq!(allocations(call), 0);
+    }
+}
+
+#[test]
+fn a_warm_plan_of_many_operands_allocates_nothing() {
+    let equation = Equation::from_labels(&(0..40).map(|i| [i, i + 1]).collect::<Vec<_>>(), &[0, 40]).unwrap();
+    let plan = Plan::new(&equation, &[[3, 3]; 40]).unwrap();
+    let (operands, mut out) = (vec![ArrayD::<f64>::ones(vec![3, 3]); 40], ArrayD::zeros(vec![3, 3]));
+    plan.eval_into(&operands, &mut out).unwrap();
+    assert_eq!(allocations(|| plan.eval_into(&operands, &mut out).unwrap()), 0);
+}

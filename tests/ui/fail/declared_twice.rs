@@ -1,0 +1,5 @@
+use einfold::einsum;
+
+fn main() {
+    let _ = einsum!("ij->"; i = 2, i = 3);
+}

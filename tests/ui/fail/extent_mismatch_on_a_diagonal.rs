@@ -1,0 +1,5 @@
+use einfold::einsum;
+
+fn main() {
+    let _ = einsum!("ii->", [[1.0; 3]; 2]);
+}

@@ -1,0 +1,7 @@
+use einfold::{Einsum, einsum};
+
+einsum!(struct Product = "ij,jk->il");
+
+fn main() {
+    let _ = Einsum::<Product>::new();
+}

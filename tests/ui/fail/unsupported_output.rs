@@ -1,0 +1,6 @@
+use einfold::einsum;
+
+fn main() {
+    let a = ndarray::Array2::<f64>::ones((2, 2));
+    let _ = einsum!("ij->ji").eval_into((&a,), &mut a.view());
+}
