@@ -7,10 +7,10 @@ use ndarray::ArrayD;
 
 use crate::element::{Compute, RoundsFrom, cast};
 use crate::execute::{Factors, Request, Source};
-use crate::mode::{AllSame, Mixed, Mode, StoresAs, Uniform};
+use crate::mode::{AllSame, Allows, Mixed, Mode, Stores, Uniform};
 use crate::operand::{Operands, Output};
 use crate::route::{Evaluates, Picks, RouteOf, Updates};
-use crate::site::{Accepts, Counted, Fills, Fits, Unchecked, Written};
+use crate::site::{Accepts, Counted, Fills, Fits, Infers, Unchecked, Written};
 use crate::{Context, Element, Error, Plan};
 
 /// What `einsum!` gives when it has no operands: a [`Call`] that borrows nothing.
@@ -91,7 +91,9 @@ impl<'a, E, M> Call<'a, E, M> {
     pub fn eval<L>(&self, operands: L) -> <RouteOf<E, L> as Evaluates<E, M, L>>::Value
     where
         L: Operands,
-        E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Evaluates<E, M, L>>>,
+        E: Accepts<L::Shapes>,
+        M: Allows<L::Elements>,
+        E: Infers<L::Shapes, Planning: Picks<E::Family, Route: Evaluates<E, M, L>>>,
     {
         RouteOf::<E, L>::eval(&self.request, &operands)
     }
@@ -104,9 +106,11 @@ impl<'a, E, M> Call<'a, E, M> {
     pub fn eval_into<L, O>(&self, operands: L, output: &mut O) -> Result<(), Error>
     where
         L: Operands,
-        M: Mode<L::Elements, Output: StoresAs<O::Element>>,
         O: Output + ?Sized,
-        E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
+        M: Mode<L::Elements> + Stores<L::Elements, O::Element>,
+        E: Accepts<L::Shapes>,
+        M: Allows<L::Elements>,
+        E: Infers<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
     {
         RouteOf::<E, L>::update(&self.request, &operands, output, Factors::OVERWRITE)
     }
@@ -121,14 +125,16 @@ impl<'a, E, M> Call<'a, E, M> {
     pub fn accumulate<L, O>(&self, alpha: M::Factor, operands: L, beta: M::Factor, output: &mut O) -> Result<(), Error>
     where
         L: Operands,
-        M: Mode<L::Elements, Output: StoresAs<O::Element>>,
         O: Output + ?Sized,
-        E: Accepts<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
+        M: Mode<L::Elements> + Stores<L::Elements, O::Element>,
+        E: Accepts<L::Shapes>,
+        M: Allows<L::Elements>,
+        E: Infers<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
     {
         RouteOf::<E, L>::update(&self.request, &operands, output, Factors::new(cast(alpha), cast(beta)))
     }
 
-    /// StoresAs operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
+    /// Stores operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
     /// of `C`, and only the result is rounded, to `Output`.
     ///
     /// ```
@@ -186,7 +192,7 @@ impl<'a, E, M> Call<'a, E, M> {
     /// If they do not fit the equation, or a result is too large to address.
     pub fn explain<L: Operands>(&self, operands: L) -> Result<String, Error>
     where
-        M: Mode<L::Elements>,
+        M: Mode<L::Elements> + Allows<L::Elements>,
     {
         self.request.explain::<M::Output, M::Compute>(&operands)
     }

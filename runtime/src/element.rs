@@ -11,8 +11,7 @@ use num_complex::{Complex32, Complex64};
 /// `half`, `f16` and `bf16`.
 #[diagnostic::on_unimplemented(
     message = "einfold cannot contract elements of type `{Self}`",
-    label = "unsupported element type",
-    note = "help: use f32, f64, Complex32, Complex64, i32 or i64, or with the feature `half`, f16 or bf16"
+    label = "use f32, f64, Complex32, Complex64, i32 or i64, or with the feature `half`, f16 or bf16"
 )]
 pub trait Element: Sealed + Copy + Debug + PartialEq + Send + Sync + 'static {
     /// What its products and sums are worked out in: `f32` for a half, else the type itself.
@@ -48,7 +47,7 @@ pub(crate) fn cast<From: Element, To: Element>(value: From) -> To {
 }
 
 /// An element type that arithmetic can be done in: any but the halves.
-#[diagnostic::on_unimplemented(message = "einfold does not compute in `{Self}`", note = "help: halves compute in f32")]
+#[diagnostic::on_unimplemented(message = "einfold does not compute in `{Self}`", label = "halves compute in f32")]
 pub trait Compute: Element + Arithmetic {}
 
 /// The arithmetic of loops over fixed-size arrays.
@@ -197,16 +196,14 @@ arithmetic! {
 /// An element type all of whose values `C` has.
 #[diagnostic::on_unimplemented(
     message = "an operand holds `{Self}`, which the compute type `{C}` cannot hold exactly",
-    label = "in this einsum",
-    note = "help: name a compute type that is at least as wide as every operand's"
+    label = "name a compute type that is at least as wide as every operand's"
 )]
 pub trait Widens<C>: Element {}
 
 /// An element type that a result computed in `C` can be rounded to: one of its kind that is no wider.
 #[diagnostic::on_unimplemented(
     message = "a result computed in `{C}` cannot be stored as `{Self}`",
-    label = "in this einsum",
-    note = "help: the output type must be real, complex or integer as the compute type is, and no wider"
+    label = "the output type must be real, complex or integer as the compute type is, and no wider"
 )]
 pub trait RoundsFrom<C>: Widens<C> {}
 

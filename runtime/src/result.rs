@@ -2,7 +2,7 @@
 
 use ndarray::{Array, ArrayD, Dim, Dimension, IxDyn};
 
-use crate::operand::shape::{Arrays, Axis, Extent, Numbers, Point, Rank, Unknown};
+use crate::operand::shape::{Arrays, Axis, Exactly, Number, Point, Unknown};
 
 /// The rank of a result whose extents are known only at run time.
 pub trait ResultRank {
@@ -13,7 +13,7 @@ pub trait ResultRank {
     fn wrap<T>(shape: &[usize], elements: Vec<T>) -> Self::Of<T>;
 }
 
-impl ResultRank for Rank<0> {
+impl ResultRank for Exactly<0> {
     type Of<T> = T;
 
     fn wrap<T>(_: &[usize], mut elements: Vec<T>) -> T {
@@ -23,7 +23,7 @@ impl ResultRank for Rank<0> {
 
 macro_rules! arrays {
     ($($rank:literal)*) => {$(
-        impl ResultRank for Rank<$rank> {
+        impl ResultRank for Exactly<$rank> {
             type Of<T> = Array<T, Dim<[usize; $rank]>>;
 
             #[inline]
@@ -49,7 +49,8 @@ fn array<T, D: Dimension>(shape: D, elements: Vec<T>) -> Array<T, D> {
     Array::from_shape_vec(shape, elements).expect("the result's size has been checked")
 }
 
-/// A family's value of a fixed `Shape`.
+/// A family's value of a fixed `Shape`. An unknown extent comes only from a call that is refused anyway, and counts as
+/// zero so that it causes no second error.
 ///
 /// # Safety
 /// The value is its elements and nothing else, dense and in the stated order.
@@ -61,17 +62,12 @@ pub unsafe trait Plain<Shape, T> {
 }
 
 // SAFETY: it is its own only element.
-unsafe impl<T> Plain<Point, T> for Numbers {
-    type Value = T;
-}
-
-// SAFETY: as above.
 unsafe impl<T> Plain<Point, T> for Arrays {
     type Value = T;
 }
 
 // SAFETY: arrays are dense and row-major.
-unsafe impl<T, Rest, const N: usize> Plain<Axis<Extent<N>, Rest>, T> for Arrays
+unsafe impl<T, Rest, const K: bool, const N: usize> Plain<Axis<Number<K, N>, Rest>, T> for Arrays
 where
     Self: Plain<Rest, T>,
 {

@@ -12,21 +12,14 @@ use crate::mode::Mode;
 use crate::operand::shape::{Arrays, Dynamic, Matrices, Numbers, Partial, Shapes};
 use crate::operand::{Operands, Output};
 use crate::result::{Plain, ResultRank};
-use crate::site::{Accepts, Fills, Notation, Written};
+use crate::site::{Fills, Infers, Notation, Written};
 
-/// The equation has `...`, or is not known: all is planned at run time.
+/// The macro lists no paths for the equation, or has not seen it: all is planned at run time.
 pub struct Late;
-/// It has more operands than the macro lists paths for, and extents that are not declared.
-pub struct Unlisted;
-/// Its candidate paths are listed. `FEW` says whether const evaluation can choose among them for any extents.
-pub struct Candidates<const FEW: bool, const DECLARES: bool>;
+/// Its candidate paths are listed, and it may declare extents.
+pub struct Candidates<const DECLARES: bool>;
 
 /// How operands of a family are evaluated, after so much planning.
-#[diagnostic::on_unimplemented(
-    message = "with more than 4 operands of fixed size, `einsum!` needs their extents declared",
-    label = "the path cannot be chosen from the types alone",
-    note = "help: declare every label's extent after the operands, as in `einsum!(\"…\", a, b, c, d, e; i = 3, j = 3)`"
-)]
 pub trait Picks<Family> {
     /// One of the three below.
     type Route;
@@ -41,7 +34,6 @@ pub struct Loops<Family>(PhantomData<Family>);
 
 macro_rules! picks {
     ($([$($generics:tt)*] $planning:ty, $family:ty => $route:ty;)*) => {$(
-        #[diagnostic::do_not_recommend]
         impl<$($generics)*> Picks<$family> for $planning {
             type Route = $route;
         }
@@ -50,19 +42,16 @@ macro_rules! picks {
 
 picks! {
     [F] Late, F => Kernels;
-    [] Unlisted, Dynamic => Kernels;
-    [] Unlisted, Partial => Kernels;
-    [const FEW: bool] Candidates<FEW, false>, Dynamic => Kernels;
-    [const FEW: bool] Candidates<FEW, true>, Dynamic => Either;
-    [const FEW: bool, const DECLARES: bool] Candidates<FEW, DECLARES>, Partial => Either;
-    [const DECLARES: bool] Candidates<true, DECLARES>, Arrays => Loops<Arrays>;
-    [const DECLARES: bool] Candidates<true, DECLARES>, Matrices => Loops<Matrices>;
-    [const FEW: bool, const DECLARES: bool] Candidates<FEW, DECLARES>, Numbers => Loops<Numbers>;
-    [] Unlisted, Numbers => Kernels;
+    [] Candidates<false>, Dynamic => Kernels;
+    [] Candidates<true>, Dynamic => Either;
+    [const DECLARES: bool] Candidates<DECLARES>, Partial => Either;
+    [const DECLARES: bool] Candidates<DECLARES>, Arrays => Loops<Arrays>;
+    [const DECLARES: bool] Candidates<DECLARES>, Matrices => Loops<Matrices>;
+    [const DECLARES: bool] Candidates<DECLARES>, Numbers => Loops<Arrays>;
 }
 
 /// The route that the equation `E` takes for the operands `L`.
-pub type RouteOf<E, L> = <<E as Notation>::Planning as Picks<<E as Accepts<<L as Operands>::Shapes>>::Family>>::Route;
+pub type RouteOf<E, L> = <<E as Notation>::Planning as Picks<<E as Infers<<L as Operands>::Shapes>>::Family>>::Route;
 
 /// A route's way to make a new result.
 pub trait Evaluates<E, M, L> {
@@ -74,7 +63,7 @@ pub trait Evaluates<E, M, L> {
 }
 
 /// A route's way to write an output.
-pub trait Updates<E: Accepts<L::Shapes>, M: Mode<L::Elements>, L: Operands> {
+pub trait Updates<E: Infers<L::Shapes>, M: Mode<L::Elements>, L: Operands> {
     /// `O::Element` is `M::Output`.
     ///
     /// # Errors
@@ -101,7 +90,7 @@ impl<E: Notation, M: Mode<L::Elements>, L: Operands> Evaluates<E, M, L> for Kern
     }
 }
 
-impl<E: Accepts<L::Shapes>, M: Mode<L::Elements>, L: Operands> Updates<E, M, L> for Kernels {
+impl<E: Infers<L::Shapes>, M: Mode<L::Elements>, L: Operands> Updates<E, M, L> for Kernels {
     #[inline]
     fn update<O>(request: &Request<'_>, operands: &L, output: &mut O, factors: Factors<M::Compute>) -> Result<(), Error>
     where
@@ -123,7 +112,7 @@ impl<E: Written, M: Mode<L::Elements>, L: Operands<Shapes: Shapes>> Evaluates<E,
 
 impl<E, M, L, F> Evaluates<E, M, L> for Loops<F>
 where
-    E: Written + Accepts<L::Shapes>,
+    E: Written + Infers<L::Shapes>,
     M: Mode<L::Elements>,
     L: Operands<Shapes: Shapes>,
     F: Plain<E::Result, M::Output>,
@@ -140,7 +129,7 @@ macro_rules! updates_in_loops {
     ($([$($generics:tt)*] $route:ty: $all_fixed:literal;)*) => {$(
         impl<E, M, L, $($generics)*> Updates<E, M, L> for $route
         where
-            E: Written + Accepts<L::Shapes>,
+            E: Written + Infers<L::Shapes>,
             M: Mode<L::Elements>,
             L: Operands<Shapes: Shapes>,
         {

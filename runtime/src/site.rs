@@ -60,7 +60,7 @@ pub trait Written: Notation {
 #[diagnostic::on_unimplemented(
     message = "the products of this equation are not known when compiling",
     label = "`products()` needs two or more operands, no `...`, and every extent",
-    note = "help: declare them as in `einsum!(\"ij,j->i\"; i = 3, j = 4)`, or count at run time with `plan(&shapes)?.products()`"
+    note = "declare them as in `einsum!(\"ij,j->i\"; i = 3, j = 4)`, or count at run time with `plan(&shapes)?.products()`"
 )]
 pub trait Counted {
     /// Of its best path.
@@ -77,7 +77,7 @@ pub struct TooMany;
 #[diagnostic::on_unimplemented(
     message = "the products of this equation overflow `u128`",
     label = "even the best path has 2^128 products or more",
-    note = "help: check the declared extents; `plan(&shapes)?.products()` gives `None` for such a count"
+    note = "check the declared extents; `plan(&shapes)?.products()` gives `None` for such a count"
 )]
 pub trait Fits {
     /// The count.
@@ -90,7 +90,10 @@ impl<const N: u128> Fits for Products<N> {
 }
 
 /// The equation takes operands of these shapes.
-pub trait Accepts<Shapes>: Notation {
+pub trait Accepts<Shapes> {}
+
+/// What follows from the operands' shapes, whether or not they fit: a mistake is reported once, by [`Accepts`].
+pub trait Infers<Shapes>: Notation {
     /// What their types say together.
     type Family;
     /// The result's shape, as far as they tell it.
@@ -111,7 +114,9 @@ impl Notation for Unchecked {
     type Planning = Late;
 }
 
-impl<Shapes> Accepts<Shapes> for Unchecked {
+impl<Shapes> Accepts<Shapes> for Unchecked {}
+
+impl<Shapes> Infers<Shapes> for Unchecked {
     type Family = Dynamic;
     type Result = IxDyn;
 }

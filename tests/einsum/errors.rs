@@ -67,7 +67,7 @@ fn an_intermediate_larger_than_memory_is_refused() {
 
 #[test]
 fn a_shape_beyond_addressing_is_refused_even_if_empty() {
-    let (one, empty) = (arr0(1.0_f32), Array1::zeros(0));
+    let (one, empty) = (arr0(1.0_f32), Array1::<f32>::zeros(0));
     let long = one.broadcast(1_usize << 32).unwrap();
     let error = einsum!("i,j,k->ijk", empty, long, long).unwrap_err();
     assert_eq!(error, Error::TooLarge { what: "the result", shape: vec![0, 1 << 32, 1 << 32] });

@@ -1,7 +1,10 @@
 //! What the equation asks of its operands' types, as trait bounds.
 //!
 //! A macro cannot see types, so each requirement becomes a trait of its own whose "not implemented" message is the
-//! error to show. These fail under `cargo check`, which a `const` assertion would not.
+//! error to show. These fail under `cargo check`, which a `const` assertion would not. Each is asked of the `Next` of
+//! the one before, so that the first to fail silences the rest.
+
+use std::collections::HashMap;
 
 use einfold_planner::{Equation, Label, Term};
 use proc_macro2::{Ident, Literal, TokenStream};
@@ -12,23 +15,35 @@ use super::check::{Checked, counted};
 /// The highest rank that a type can state.
 pub(super) const MAX_TYPED_RANK: usize = 8;
 
-/// Implements `Accepts` and `Fills` for the equation's type. `rt` is the run time's module.
-pub(super) fn bounds(checked: &Checked, name: &Ident) -> TokenStream {
+/// Implements `Infers`, `Accepts` and `Fills` for the equation's type. `rt` is the run time's module.
+pub(super) fn bounds(checked: &Checked, name: &Ident, needs_extents: bool) -> TokenStream {
     let equation = &checked.equation;
-    let mut bounds = Bounds { equation, traits: Vec::new(), clauses: Vec::new() };
-    let axes = bounds.operands(&checked.declared);
-    let accepts = std::mem::take(&mut bounds.clauses);
-    let result = bounds.output(&axes);
-    let Bounds { traits, clauses: fills, .. } = bounds;
+    let mut accepts = Chain::new(equation, "Operands");
+    let axes = accepts.operands(&checked.declared);
+    if needs_extents {
+        accepts.no_fixed_family();
+    }
+    let mut fills = Chain::new(equation, "Output");
+    fills.output();
+
+    let stated = equation.output().labels.iter().rev().filter(|_| states_extents(equation, equation.output()));
+    let result = stated.fold(quote!(rt::Point), |rest, &label| {
+        let first =
+            axes.iter().find(|axis| axis.label == label).map_or(quote!(rt::Unknown), |axis| axis.extent.clone());
+        quote!(rt::Axis<#first, #rest>)
+    });
+    let accepts = accepts.implement(&quote!(L: rt::Shapes), &quote!(rt::Accepts<L> for #name), &quote!());
+    let known = quote!(
+        const OUTPUT: rt::Known = S::KNOWN;
+    );
+    let fills = fills.implement(&quote!(R: rt::Shape, S: rt::Shape), &quote!(rt::Fills<R, S> for #name), &known);
     quote! {
-        #(#traits)*
-        impl<L: rt::Shapes> rt::Accepts<L> for #name where #(#accepts),* {
+        impl<L: rt::Shapes> rt::Infers<L> for #name {
             type Family = L::Family;
             type Result = #result;
         }
-        impl<R: rt::Shape, S: rt::Shape> rt::Fills<R, S> for #name where #(#fills),* {
-            const OUTPUT: rt::Known = S::KNOWN;
-        }
+        #accepts
+        #fills
     }
 }
 
@@ -40,150 +55,219 @@ struct Axis {
     extent: TokenStream,
 }
 
-struct Bounds<'a> {
-    equation: &'a Equation,
-    traits: Vec<TokenStream>,
-    clauses: Vec<TokenStream>,
+/// What to say when a requirement fails. In the message, `{FOUND}` and `{WANTED}` are the numbers.
+struct Complaint<'a> {
+    message: String,
+    /// Picks what to underline, by term and axis.
+    marked: &'a dyn Fn(usize, Option<usize>) -> bool,
+    help: &'a str,
 }
 
-impl Bounds<'_> {
+/// The requirements of one impl.
+struct Chain<'a> {
+    equation: &'a Equation,
+    prefix: &'a str,
+    traits: Vec<TokenStream>,
+    /// The impl's own parameters, and the clauses that give them their values.
+    parameters: Vec<TokenStream>,
+    clauses: Vec<TokenStream>,
+    /// The parameters that each number is bound to.
+    numbers: HashMap<String, TokenStream>,
+    /// A type that exists if all requirements so far are met.
+    passed: TokenStream,
+}
+
+impl<'a> Chain<'a> {
+    fn new(equation: &'a Equation, prefix: &'a str) -> Self {
+        Self {
+            equation,
+            prefix,
+            traits: Vec::new(),
+            parameters: Vec::new(),
+            clauses: Vec::new(),
+            numbers: HashMap::new(),
+            passed: quote!(()),
+        }
+    }
+
+    fn implement(self, generics: &TokenStream, header: &TokenStream, body: &TokenStream) -> TokenStream {
+        let Self { traits, parameters, clauses, .. } = self;
+        quote! {
+            #(#traits)*
+            impl<#generics, #(#parameters),*> #header where #(#clauses),* { #body }
+        }
+    }
+
     /// Requires the operands `L` to fit, and returns their axes.
     fn operands(&mut self, declared: &[Option<usize>]) -> Vec<Axis> {
         let (equation, mut axes) = (self.equation, Vec::<Axis>::new());
         let count = equation.inputs().len();
-        let message = format!("the equation has {}, but the list of operands has `{{Self}}`", counted(count, "term"));
-        let wanted = number(quote!(Count), count);
-        self.agree(
-            &quote!(L::Count),
-            &wanted,
-            &message,
-            |term, _| term < count,
-            "pass one operand for each term before `->`",
-        );
+        let complaint = Complaint {
+            message: format!("the equation has {}, but the number of operands is {{FOUND}}", counted(count, "term")),
+            marked: &|term, _| term < count,
+            help: "pass one operand for each term before `->`",
+        };
+        self.one_of(&quote!(L::Count), [count], None, &complaint);
 
-        let mut rest = quote!(L);
-        for (operand, term) in equation.inputs().iter().enumerate() {
+        let rests = std::iter::successors(Some(quote!(L)), |rest| Some(quote!(<#rest as rt::Shapes>::Rest)));
+        for ((operand, term), rest) in equation.inputs().iter().enumerate().zip(rests) {
             let shape = quote!(<#rest as rt::Shapes>::First);
-            rest = quote!(<#rest as rt::Shapes>::Rest);
             self.rank(&shape, operand, term, &format!("operand {operand}"));
-            for (axis, (&label, extent)) in term.labels.iter().zip(extents(shape, term)).enumerate() {
-                let (name, at) = (equation.name(label), (operand, axis));
+            for (axis, (&label, extent)) in term.labels.iter().zip(extents(equation, shape, term)).enumerate() {
+                let axis = Axis { label, at: (operand, axis), extent };
                 if let Some(declared) = declared[label] {
-                    let message =
-                        format!("label `{name}` is declared as {declared}, but has `{{Self}}` in operand {operand}");
-                    let help = "change the declared extent, or pass an operand that has it";
-                    self.agree(
-                        &extent,
-                        &number(quote!(Extent), declared),
-                        &message,
-                        |term, axis| (term, axis) == (at.0, Some(at.1)),
-                        help,
-                    );
+                    self.as_declared(&axis, declared);
                 } else if let Some(earlier) = axes.iter().rfind(|earlier| earlier.label == label) {
-                    let message = format!(
-                        "label `{name}` has `{{Other}}` in operand {}, but `{{Self}}` in operand {operand}",
-                        earlier.at.0
-                    );
-                    let marked =
-                        |term, axis: Option<usize>| axis.is_some_and(|axis| [at, earlier.at].contains(&(term, axis)));
-                    self.agree(
-                        &extent,
-                        &earlier.extent,
-                        &message,
-                        marked,
-                        "give the axes of one label the same extent",
-                    );
+                    self.as_earlier(&axis, earlier);
                 }
-                axes.push(Axis { label, at, extent });
+                axes.push(axis);
             }
         }
         axes
     }
 
-    /// Requires an output `S` to fit a result `R`, and returns the result's shape for the operands `L`.
-    fn output(&mut self, axes: &[Axis]) -> TokenStream {
+    fn as_declared(&mut self, axis: &Axis, declared: usize) {
+        let (name, (operand, position)) = (self.equation.name(axis.label), axis.at);
+        let complaint = Complaint {
+            message: format!(
+                "label `{name}` is declared with extent {declared}, but has {{FOUND}} in operand {operand}"
+            ),
+            marked: &|term, axis| (term, axis) == (operand, Some(position)),
+            help: "change the declared extent, or pass an operand that has it",
+        };
+        self.one_of(&axis.extent, [declared], None, &complaint);
+    }
+
+    fn as_earlier(&mut self, axis: &Axis, earlier: &Axis) {
+        let (name, first, second) = (self.equation.name(axis.label), earlier.at.0, axis.at.0);
+        let complaint = Complaint {
+            message: format!(
+                "label `{name}` has extent {{WANTED}} in operand {first}, but {{FOUND}} in operand {second}"
+            ),
+            marked: &|term, position| position.is_some_and(|it| [axis.at, earlier.at].contains(&(term, it))),
+            help: "give the axes of one label the same extent",
+        };
+        self.equal(&axis.extent, &earlier.extent, &complaint);
+    }
+
+    /// Refuses operands that are all of fixed size, which would have to be planned from their types.
+    fn no_fixed_family(&mut self) {
+        let count = self.equation.inputs().len();
+        let complaint = Complaint {
+            message: "with more than 4 operands of fixed size, `einsum!` needs every extent declared".into(),
+            marked: &|term, _| term < count,
+            help: "declare them after the operands, as in `; i = 3, j = 3`",
+        };
+        let name = self.require(&quote!(Family), &quote!(L::Family), &complaint);
+        for family in [quote!(Dynamic), quote!(Partial), quote!(Numbers)] {
+            self.allow(&name, &quote!(), &quote!(rt::#family));
+        }
+    }
+
+    /// Requires an output `S` to fit a result `R`.
+    fn output(&mut self) {
         let (equation, output) = (self.equation, self.equation.output());
         let index = equation.inputs().len();
         self.rank(&quote!(S), index, output, "the output");
-        if equation.has_ellipsis() || output.labels.len() > MAX_TYPED_RANK {
-            return quote!(rt::Point);
-        }
-        let pairs = extents(quote!(S), output).zip(extents(quote!(R), output));
+        let pairs = extents(equation, quote!(S), output).zip(extents(equation, quote!(R), output));
         for (position, (&label, (found, wanted))) in output.labels.iter().zip(pairs).enumerate() {
-            let message = format!(
-                "label `{}` has `{{Other}}` in the operands, but `{{Self}}` in the output",
-                equation.name(label)
-            );
-            let marked = |term, axis| (term, axis) == (index, Some(position));
-            self.agree(&found, &wanted, &message, marked, "pass an output of the result's shape");
+            let name = equation.name(label);
+            let complaint = Complaint {
+                message: format!("label `{name}` has extent {{WANTED}} in the operands, but {{FOUND}} in the output"),
+                marked: &|term, axis| (term, axis) == (index, Some(position)),
+                help: "pass an output of the result's shape",
+            };
+            self.equal(&found, &wanted, &complaint);
         }
-        output.labels.iter().rev().fold(quote!(rt::Point), |rest, &label| {
-            let extent =
-                axes.iter().find(|axis| axis.label == label).map_or(quote!(rt::Unknown), |axis| axis.extent.clone());
-            quote!(rt::Axis<#extent, #rest>)
-        })
     }
 
     /// Requires a tensor to have as many axes as its term names.
     fn rank(&mut self, shape: &TokenStream, index: usize, term: &Term, tensor: &str) {
-        let (labels, found) = (term.labels.len(), quote!(<#shape as rt::Shape>::Rank));
-        let needs = if term.ellipsis.is_some() { "at least " } else { "" };
-        let message = format!(
-            "{tensor} is of `{{Self}}`, but its term `{}` needs {needs}rank {labels}",
-            self.equation.spell(term)
-        );
-        let meaning = match term.ellipsis {
-            Some(_) => number(quote!(AtLeast), labels),
-            None => quote!(rt::Agrees<Other>),
+        let (labels, spelled) = (term.labels.len(), self.equation.spell(term));
+        let (needs, most) = if term.ellipsis.is_some() { ("at least ", MAX_TYPED_RANK) } else { ("", labels) };
+        let complaint = Complaint {
+            message: format!("{tensor} has rank {{FOUND}}, but its term `{spelled}` needs {needs}rank {labels}"),
+            marked: &|term, _| term == index,
+            help: "give the term one label for each axis",
         };
-        let requirement =
-            self.declare(&meaning, &message, |term, _| term == index, "give the term one label for each axis");
-        let wanted = number(quote!(Rank), labels);
-        self.clauses.push(quote!(#found: #requirement<#wanted>));
+        let columns = (most == 1).then(|| quote!(<#shape as rt::Shape>::Columns));
+        self.one_of(&quote!(<#shape as rt::Shape>::Rank), labels..=most, columns, &complaint);
     }
 
-    /// Requires what was `found` to be what is `wanted`, unless either is unknown.
-    fn agree(
+    /// Requires a number to be unknown or `allowed`. Given a matrix's `columns`, a 2 also passes if that is 1.
+    fn one_of(
         &mut self,
         found: &TokenStream,
-        wanted: &TokenStream,
-        message: &str,
-        marked: impl Fn(usize, Option<usize>) -> bool,
-        help: &str,
+        allowed: impl IntoIterator<Item = usize>,
+        columns: Option<TokenStream>,
+        complaint: &Complaint<'_>,
     ) {
-        let requirement = self.declare(&quote!(rt::Agrees<Other>), message, marked, help);
-        self.clauses.push(quote!(#found: #requirement<#wanted>));
+        let (found, extra) = (self.read(found), columns.clone().unwrap_or(quote!(())));
+        let name =
+            self.require(&quote!(Extra, const KNOWN: bool, const FOUND: usize), &quote!(#extra, #found), complaint);
+        self.allow(&name, &quote!(Extra), &quote!(Extra, false, 0));
+        for number in allowed.into_iter().map(Literal::usize_unsuffixed) {
+            self.allow(&name, &quote!(Extra), &quote!(Extra, true, #number));
+        }
+        if columns.is_some() {
+            self.allow(&name, &quote!(), &quote!(rt::Exactly<1>, true, 2));
+        }
     }
 
-    /// A trait that is another name for `meaning`, with its own message.
-    fn declare(
-        &mut self,
-        meaning: &TokenStream,
-        message: &str,
-        marked: impl Fn(usize, Option<usize>) -> bool,
-        help: &str,
-    ) -> Ident {
-        let name = format_ident!("Fits{}", self.traits.len());
-        let (excerpt, help) = (self.equation.underline(marked), format!("help: {help}"));
-        self.traits.push(quote! {
-            #[diagnostic::on_unimplemented(message = #message, label = "in this einsum", note = #excerpt, note = #help)]
-            pub trait #name<Other> {}
-            #[diagnostic::do_not_recommend]
-            impl<T: #meaning, Other> #name<Other> for T {}
+    /// Requires two numbers to be equal, unless either is unknown.
+    fn equal(&mut self, found: &TokenStream, wanted: &TokenStream, complaint: &Complaint<'_>) {
+        let (found, wanted) = (self.read(found), self.read(wanted));
+        let generics = quote!(const KNOWN: bool, const FOUND: usize, const STATED: bool, const WANTED: usize);
+        let name = self.require(&generics, &quote!(#found, #wanted), complaint);
+        self.allow(&name, &quote!(const K: bool, const N: usize), &quote!(false, 0, K, N));
+        self.allow(&name, &quote!(const N: usize), &quote!(true, N, false, 0));
+        self.allow(&name, &quote!(const N: usize), &quote!(true, N, true, N));
+    }
+
+    /// Binds two const parameters to a `Number`, because only those can be shown in a message.
+    fn read(&mut self, number: &TokenStream) -> TokenStream {
+        // Binding the same type twice would leave the compiler unable to choose between the clauses.
+        let bound = self.numbers.entry(number.to_string()).or_insert_with(|| {
+            let [known, value] = ["K", "N"].map(|letter| format_ident!("{letter}{}", self.parameters.len()));
+            self.parameters.push(quote!(const #known: bool, const #value: usize));
+            self.clauses.push(quote!(#number: rt::Is<It = rt::Number<#known, #value>>));
+            quote!(#known, #value)
         });
+        bound.clone()
+    }
+
+    /// Declares the next requirement, which nothing meets yet, and asks it of these arguments.
+    fn require(&mut self, generics: &TokenStream, arguments: &TokenStream, complaint: &Complaint<'_>) -> Ident {
+        let name = format_ident!("{}Fit{}", self.prefix, self.traits.len());
+        let (Complaint { message, help, .. }, passed) = (complaint, &self.passed);
+        let excerpt = self.equation.underline(complaint.marked);
+        self.traits.push(quote! {
+            #[diagnostic::on_unimplemented(message = #message, label = #help, note = #excerpt)]
+            pub trait #name<#generics> { type Next; }
+        });
+        let next = format_ident!("Passed{}", self.traits.len());
+        self.clauses.push(quote!(#passed: #name<#arguments, Next = #next>));
+        self.parameters.push(quote!(#next));
+        self.passed = quote!(#next);
         name
     }
+
+    /// Lets these arguments meet the last requirement.
+    fn allow(&mut self, name: &Ident, generics: &TokenStream, arguments: &TokenStream) {
+        let allowed =
+            quote!(#[diagnostic::do_not_recommend] impl<#generics> #name<#arguments> for () { type Next = (); });
+        self.traits.last_mut().expect("a requirement was declared").extend(allowed);
+    }
 }
 
-/// The types of a shape's extents, for as many of a term's axes as a type can state.
-fn extents(shape: TokenStream, term: &Term) -> impl Iterator<Item = TokenStream> {
-    let stated = if term.ellipsis.is_some() || term.labels.len() > MAX_TYPED_RANK { 0 } else { term.labels.len() };
+/// Whether types can say which extent each of a term's labels has.
+fn states_extents(equation: &Equation, term: &Term) -> bool {
+    !equation.has_ellipsis() && term.labels.len() <= MAX_TYPED_RANK
+}
+
+/// The types of a shape's extents, for as many of a term's axes as they can be stated.
+fn extents(equation: &Equation, shape: TokenStream, term: &Term) -> impl Iterator<Item = TokenStream> + use<> {
+    let stated = if states_extents(equation, term) { term.labels.len() } else { 0 };
     let rests = std::iter::successors(Some(shape), |rest| Some(quote!(<#rest as rt::Shape>::Rest)));
     rests.take(stated).map(|rest| quote!(<#rest as rt::Shape>::First))
-}
-
-/// `rt::Name<value>`.
-fn number(name: TokenStream, value: usize) -> TokenStream {
-    let value = Literal::usize_unsuffixed(value);
-    quote!(rt::#name<#value>)
 }

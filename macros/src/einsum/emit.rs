@@ -33,7 +33,7 @@ fn definition(call: &Call, checked: &Checked, trees: &[Vec<[usize; 2]>], name: &
     let rank = match output.labels.len() {
         rank @ ..=MAX_ARRAY_RANK if output.ellipsis.is_none() => {
             let rank = Literal::usize_unsuffixed(rank);
-            quote!(rt::Rank<#rank>)
+            quote!(rt::Exactly<#rank>)
         }
         _ => quote!(rt::Unknown),
     };
@@ -46,7 +46,8 @@ fn definition(call: &Call, checked: &Checked, trees: &[Vec<[usize; 2]>], name: &
         quote!(&[#(#steps),*])
     });
     let terms = checked.equation.inputs().iter().chain([output]).map(|Term { labels, .. }| quote!(&[#(#labels),*]));
-    let (bounds, counted, planning) = (bounds(checked, name), counted(checked, trees, name), planning(checked, trees));
+    let (planning, needs_extents) = planning(checked, trees);
+    let (bounds, counted) = (bounds(checked, name, needs_extents), counted(checked, trees, name));
     quote! {
         use #root::__private as rt;
         static SITE: rt::Site = rt::Site::new(<#name as rt::Written>::FORM);
@@ -77,19 +78,14 @@ fn counted(checked: &Checked, trees: &[Vec<[usize; 2]>], name: &Ident) -> Option
     Some(quote!(impl rt::Counted for #name { type Products = #products; }))
 }
 
-/// How much is left to plan when the operands' types are known.
-fn planning(checked: &Checked, trees: &[Vec<[usize; 2]>]) -> TokenStream {
+/// How much is left to plan when the operands' types are known, and whether that is too much for const evaluation.
+fn planning(checked: &Checked, trees: &[Vec<[usize; 2]>]) -> (TokenStream, bool) {
     /// With more operands, comparing the candidates in const evaluation would slow the build noticeably.
     const FEW_OPERANDS: usize = 4;
     let (equation, declared) = (&checked.equation, &checked.declared);
     let deep = equation.inputs().iter().chain([equation.output()]).any(|term| term.labels.len() > MAX_TYPED_RANK);
-    if equation.has_ellipsis() || deep {
-        quote!(rt::Late)
-    } else if trees.is_empty() {
-        quote!(rt::Unlisted)
-    } else {
-        let few = equation.inputs().len() <= FEW_OPERANDS || declared.iter().all(Option::is_some);
-        let declares = declared.iter().any(Option::is_some);
-        quote!(rt::Candidates<#few, #declares>)
-    }
+    let late = equation.has_ellipsis() || deep;
+    let needs_extents = !late && equation.inputs().len() > FEW_OPERANDS && declared.contains(&None);
+    let declares = declared.iter().any(Option::is_some);
+    (if late || trees.is_empty() { quote!(rt::Late) } else { quote!(rt::Candidates<#declares>) }, needs_extents)
 }

@@ -17,7 +17,7 @@ use crate::mode::Mode;
 use crate::operand::shape::{Known, MAX_TYPED_RANK, Shapes};
 use crate::operand::{MAX_TUPLE, Operand, Operands, Output, Visitor};
 use crate::result::{Plain, ResultRank};
-use crate::site::{Accepts, Fills, Written};
+use crate::site::{Fills, Infers, Written};
 use crate::{Context, Element, Error};
 use loops::{Input, Run};
 use program::{Expected, MAX_BYTES, Place, Program};
@@ -76,7 +76,7 @@ impl<E: Written, M: Mode<L::Elements>, L: Operands<Shapes: Shapes>, T: Target> C
 #[inline(always)]
 pub(crate) fn eval_plain<E, M, L, F>(request: &Request<'_>, operands: &L) -> F::Value
 where
-    E: Written + Accepts<L::Shapes>,
+    E: Written + Infers<L::Shapes>,
     M: Mode<L::Elements>,
     L: Operands<Shapes: Shapes>,
     F: Plain<E::Result, M::Output>,
@@ -175,7 +175,7 @@ pub(crate) fn update<E, M, L, O, const ALL_FIXED: bool>(
     factors: Factors<M::Compute>,
 ) -> bool
 where
-    E: Written + Accepts<L::Shapes> + Fills<E::Result, O::Shape>,
+    E: Written + Infers<L::Shapes> + Fills<E::Result, O::Shape>,
     M: Mode<L::Elements>,
     L: Operands<Shapes: Shapes>,
     O: Output + ?Sized,

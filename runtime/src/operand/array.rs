@@ -1,6 +1,6 @@
 //! Single numbers, nested arrays, and slices of either.
 
-use super::shape::{Axis, Extent, Point, Unknown};
+use super::shape::{Axis, Exactly, Point, Unknown};
 use super::{Operand, Output, by_deref};
 use crate::Element;
 
@@ -30,7 +30,7 @@ impl<T: Element> Nested for T {
 
 impl<A: Nested, const N: usize> Nested for [A; N] {
     type Element = A::Element;
-    type Shape = Axis<Extent<N>, A::Shape>;
+    type Shape = Axis<Exactly<N>, A::Shape>;
     const RANK: usize = A::RANK + 1;
 
     #[inline(always)]
@@ -73,7 +73,7 @@ macro_rules! rows {
 }
 
 rows! {
-    [const N: usize] [A; N]: Extent<N>;
+    [const N: usize] [A; N]: Exactly<N>;
     [] [A]: Unknown;
 }
 

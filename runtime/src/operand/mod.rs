@@ -55,8 +55,8 @@ use crate::Element;
 /// [`origin`](Self::origin) moved by the strides points to an aligned, initialised element that nothing writes.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an einsum operand",
-    label = "unsupported operand",
-    note = "help: pass an ndarray, a nested array, a slice or `einfold::view(&data, shape)?`, or implement `Operand`",
+    label = "pass an ndarray, a nested array, a slice or `einfold::view(&data, shape)?`, or implement `Operand`",
+    note = "its elements must be f32, f64, Complex32, Complex64, i32 or i64, or with the feature `half`, f16 or bf16",
     note = "matrices of nalgebra and faer need the features `nalgebra` and `faer`"
 )]
 pub unsafe trait Operand {
@@ -91,8 +91,7 @@ pub unsafe trait Operand {
 /// It is not conjugated.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take the result of an einsum",
-    label = "unsupported output",
-    note = "help: pass `&mut` of an ndarray, a mutable view, a nested array, a slice or `einfold::view_mut(&mut data, shape)?`"
+    label = "pass `&mut` of an ndarray, a mutable view, a nested array, a slice or `einfold::view_mut(&mut data, shape)?`"
 )]
 pub unsafe trait Output: Operand {
     /// The address of the element at index 0 of every axis. It is asked before the strides, and may change them.

@@ -4,7 +4,7 @@ use nalgebra::{
     ArrayStorage, Const, Dim, Dyn, Matrix, SMatrix, Storage, StorageMut, VecStorage, ViewStorage, ViewStorageMut,
 };
 
-use super::shape::{self, Arrays, Axis, Extent, Family, Known, Length, Matrices, Point, Shape, Unknown};
+use super::shape::{self, Arrays, Axis, Exactly, Family, Known, Length, Matrices, Number, Point, Shape, Unknown};
 use super::{Operand, Output};
 use crate::Element;
 use crate::result::Plain;
@@ -18,7 +18,7 @@ pub trait AsExtent {
 }
 
 impl<const N: usize> AsExtent for Const<N> {
-    type Extent = Extent<N>;
+    type Extent = Exactly<N>;
 }
 
 impl AsExtent for Dyn {
@@ -47,7 +47,8 @@ impl<T, R: Dim, C: Dim, RS: Dim, CS: Dim> InFamily for ViewStorageMut<'_, T, R, 
 }
 
 impl<R: AsExtent, C: AsExtent, S: InFamily> Shape for MatrixShape<R, C, S> {
-    type Rank = shape::Matrix<C::Extent>;
+    type Rank = Exactly<2>;
+    type Columns = C::Extent;
     type First = R::Extent;
     type Rest = Axis<C::Extent, Point>;
     type Family = S::Family;
@@ -86,15 +87,15 @@ unsafe impl<T: Element, R: Dim, C: Dim, S: StorageMut<T, R, C>> Output for Matri
     }
 }
 
-type Vector<const R: usize, Rest = Point> = Axis<Extent<R>, Rest>;
-
 // SAFETY: an `SMatrix` is a column-major array.
-unsafe impl<T, const R: usize> Plain<Vector<R>, T> for Matrices {
+unsafe impl<T, const K: bool, const R: usize> Plain<Axis<Number<K, R>, Point>, T> for Matrices {
     type Value = SMatrix<T, R, 1>;
 }
 
 // SAFETY: as above.
-unsafe impl<T, const R: usize, const C: usize> Plain<Vector<R, Vector<C>>, T> for Matrices {
+unsafe impl<T, const K: bool, const R: usize, const L: bool, const C: usize>
+    Plain<Axis<Number<K, R>, Axis<Number<L, C>, Point>>, T> for Matrices
+{
     type Value = SMatrix<T, R, C>;
     const COLUMN_MAJOR: bool = true;
 }

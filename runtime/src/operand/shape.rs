@@ -9,71 +9,49 @@ use ndarray::{Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 
 use super::MAX_TUPLE;
 
-/// The deepest nested array.
+/// The deepest nested array whose extents are checked when compiling.
 pub(crate) const MAX_TYPED_RANK: usize = 8;
 
-/// A rank, extent or count that is known only at run time.
-pub struct Unknown;
+/// A rank, an extent or a count of operands.
+pub struct Number<const KNOWN: bool, const N: usize>;
 
-/// A number of axes.
-pub struct Rank<const N: usize>;
+/// One that the compiler knows.
+pub type Exactly<const N: usize> = Number<true, N>;
 
-/// The rank of a matrix with so many columns: 2, or with one column also 1.
-pub struct Matrix<Columns>(PhantomData<Columns>);
+/// One that is known only at run time.
+pub type Unknown = Number<false, 0>;
 
-/// A number of operands.
-pub struct Count<const N: usize>;
-
-/// The length of an axis.
-pub struct Extent<const N: usize>;
-
-/// Counts one further.
-#[diagnostic::on_unimplemented(message = "an array of fixed size is nested more than 8 deep")]
-pub trait Next {
-    /// One more.
-    type Next;
+/// Lets a bound name the parameters of a type.
+pub trait Is {
+    /// The type itself.
+    type It;
 }
 
-/// A rank, extent or count that can be `Other`.
-pub trait Agrees<Other> {}
+impl<T> Is for T {
+    type It = T;
+}
 
-/// A rank that can be `N` or more.
-pub trait AtLeast<const N: usize> {}
+/// Counts one further, up to the most operands. Beyond that the count is unknown.
+pub trait Next {
+    /// One more.
+    type Next: Next;
+}
+
+macro_rules! successors {
+    ($($n:literal)*) => { $(impl Next for Exactly<$n> { type Next = Exactly<{ $n + 1 }>; })* };
+}
+
+successors!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+
+impl Next for Exactly<MAX_TUPLE> {
+    type Next = Unknown;
+}
 
 impl Next for Unknown {
     type Next = Self;
 }
 
-impl<Other> Agrees<Other> for Unknown {}
-impl<const N: usize> Agrees<Self> for Rank<N> {}
-impl<const N: usize> Agrees<Self> for Count<N> {}
-impl<const N: usize> Agrees<Self> for Extent<N> {}
-impl<const N: usize> Agrees<Unknown> for Extent<N> {}
-impl<Columns> Agrees<Rank<2>> for Matrix<Columns> {}
-impl Agrees<Rank<1>> for Matrix<Extent<1>> {}
-
-impl<const N: usize> AtLeast<N> for Unknown {}
-impl<Columns, const N: usize> AtLeast<N> for Matrix<Columns> where Rank<2>: AtLeast<N> {}
-
-macro_rules! successors {
-    ($type:ident: $($n:literal)*) => { $(impl Next for $type<$n> { type Next = $type<{ $n + 1 }>; })* };
-}
-
-successors!(Count: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-successors!(Rank: 0 1 2 3 4 5 6 7);
-
-macro_rules! at_least {
-    () => {};
-    ($rank:literal $($lower:literal)*) => {
-        impl AtLeast<$rank> for Rank<$rank> {}
-        $(impl AtLeast<$lower> for Rank<$rank> {})*
-        at_least!($($lower)*);
-    };
-}
-
-at_least!(8 7 6 5 4 3 2 1 0);
-
-/// An [`Extent`], or [`Unknown`].
+/// A [`Number`] as the extent of an axis.
 pub trait Length {
     /// The number, or [`Known::UNKNOWN`].
     const VALUE: usize;
@@ -81,7 +59,7 @@ pub trait Length {
     type Family: Family;
 }
 
-impl<const N: usize> Length for Extent<N> {
+impl<const N: usize> Length for Exactly<N> {
     const VALUE: usize = N;
     type Family = Arrays;
 }
@@ -152,11 +130,13 @@ families! {
 /// What the compiler knows of one tensor's shape.
 #[diagnostic::on_unimplemented(
     message = "`einsum!` cannot tell the rank of `{Self}`",
-    note = "help: in a function that is generic over the dimension, pass `array.view().into_dyn()`"
+    label = "in a function that is generic over the dimension, pass `array.view().into_dyn()`"
 )]
 pub trait Shape {
     /// Its rank.
-    type Rank;
+    type Rank: Next;
+    /// A matrix's number of columns: with one, it also fits a term of one label.
+    type Columns;
     /// Its first extent.
     type First: Length;
     /// Its other axes.
@@ -173,8 +153,9 @@ pub struct Point;
 /// An axis, and then others.
 pub struct Axis<First, Rest>(PhantomData<(First, Rest)>);
 
-impl<First: Length, Rest: Shape<Rank: Next>> Shape for Axis<First, Rest> {
+impl<First: Length, Rest: Shape> Shape for Axis<First, Rest> {
     type Rank = <Rest::Rank as Next>::Next;
+    type Columns = Unknown;
     type First = First;
     type Rest = Rest;
     type Family = First::Family;
@@ -183,8 +164,10 @@ impl<First: Length, Rest: Shape<Rank: Next>> Shape for Axis<First, Rest> {
 
 macro_rules! ranks {
     ($($shape:ty: $rank:ty, $family:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl Shape for $shape {
             type Rank = $rank;
+            type Columns = Unknown;
             type First = Unknown;
             type Rest = IxDyn;
             type Family = $family;
@@ -193,21 +176,21 @@ macro_rules! ranks {
 }
 
 ranks! {
-    Point: Rank<0>, Numbers;
-    Ix0: Rank<0>, Dynamic;
-    Ix1: Rank<1>, Dynamic;
-    Ix2: Rank<2>, Dynamic;
-    Ix3: Rank<3>, Dynamic;
-    Ix4: Rank<4>, Dynamic;
-    Ix5: Rank<5>, Dynamic;
-    Ix6: Rank<6>, Dynamic;
+    Point: Exactly<0>, Numbers;
+    Ix0: Exactly<0>, Dynamic;
+    Ix1: Exactly<1>, Dynamic;
+    Ix2: Exactly<2>, Dynamic;
+    Ix3: Exactly<3>, Dynamic;
+    Ix4: Exactly<4>, Dynamic;
+    Ix5: Exactly<5>, Dynamic;
+    Ix6: Exactly<6>, Dynamic;
     IxDyn: Unknown, Dynamic;
 }
 
 /// The shapes of a call's operands.
 pub trait Shapes {
     /// How many there are.
-    type Count;
+    type Count: Next;
     /// The first.
     type First: Shape;
     /// The others.
@@ -227,7 +210,7 @@ pub struct End;
 /// Any number of the same shape.
 pub struct Each<S>(PhantomData<S>);
 
-impl<First: Shape, Rest: Shapes<Count: Next>> Shapes for Listed<First, Rest> {
+impl<First: Shape, Rest: Shapes> Shapes for Listed<First, Rest> {
     type Count = <Rest::Count as Next>::Next;
     type First = First;
     type Rest = Rest;
@@ -236,7 +219,7 @@ impl<First: Shape, Rest: Shapes<Count: Next>> Shapes for Listed<First, Rest> {
 }
 
 impl Shapes for End {
-    type Count = Count<0>;
+    type Count = Exactly<0>;
     type First = IxDyn;
     type Rest = Self;
     type Family = Numbers;

@@ -1,5 +1,0 @@
-use einfold::einsum;
-
-fn main() {
-    let _ = einsum!("...->...", [[[[[[[[[1.0]]]]]]]]]);
-}
