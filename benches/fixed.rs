@@ -137,6 +137,6 @@ fn declared(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = common::quick();
-    targets = square::<3>, square::<4>, square::<6>, rotation, batch::<3>, batch::<8>, declared
+    targets = square::<3>, square::<4>, square::<6>, square::<7>, square::<10>, rotation, batch::<3>, batch::<6>, batch::<8>, declared
 }
 criterion_main!(benches);

@@ -34,7 +34,7 @@ fn calls(criterion: &mut Criterion) {
         });
 
         let (product, context) = (einsum!("ij,jk->ik"), Context::new());
-        let operands = || black_box((&a, &b));
+        let operands = || (black_box(&a), black_box(&b));
         group.bench_function("eval_into", |it| it.iter(|| product.eval_into(operands(), &mut out).unwrap()));
         group
             .bench_function("accumulate", |it| it.iter(|| product.accumulate(2.0, operands(), 0.5, &mut out).unwrap()));

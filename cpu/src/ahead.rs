@@ -7,7 +7,6 @@ use crate::simd::{LINE, prefetch_far};
 use crate::table::{Loop, table};
 
 /// The cache lines of one tensor's part of a block.
-#[derive(Default)]
 pub(crate) struct Lines {
     /// Where each run begins.
     runs: Vec<[isize; 1]>,
@@ -35,7 +34,6 @@ impl Lines {
 }
 
 /// The lines that are still to be fetched.
-#[derive(Default)]
 pub(crate) struct Ahead<'a> {
     /// For each tensor: its next block, the runs not begun, and their length.
     queue: [(usize, &'a [[isize; 1]], usize); 3],
@@ -57,7 +55,7 @@ impl<'a> Ahead<'a> {
         let lines: usize = blocks.iter().flatten().map(|(_, lines)| lines.count()).sum();
         let queue =
             blocks.map(|block| block.map_or((0, &[][..], 0), |(at, lines)| (at.addr(), &lines.runs[..], lines.length)));
-        Self { queue, rate: (lines * Self::WHOLE).div_ceil(tiles.max(1)), ..Self::default() }
+        Self { queue, rate: (lines * Self::WHOLE).div_ceil(tiles.max(1)), line: 0, end: 0, credit: 0 }
     }
 
     #[inline(always)]

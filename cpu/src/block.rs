@@ -49,6 +49,10 @@ impl Block {
         }
     }
 
+    pub(crate) fn only_pass(&self) -> Option<&Pass> {
+        self.passes.first().filter(|_| self.passes.len() == 1)
+    }
+
     /// The spare buffer that its conversions need.
     pub(crate) fn spare_bytes(&self) -> usize {
         self.pack.iter().chain([&self.unpack]).map(|mover| mover.spare_bytes).max().unwrap_or(0)
@@ -63,12 +67,12 @@ impl Block {
         b: *const u8,
         out: *mut u8,
         update: &Update,
-        ahead: &mut Ahead<'_>,
+        mut ahead: Option<&mut Ahead<'_>>,
     ) {
         // SAFETY: passed on to the caller; an entry exists only for an instruction set that the processor has.
         unsafe {
             self.copy.run(b, out, update, std::ptr::null_mut());
-            self.passes.iter().for_each(|pass| (pass.entry)(pass, a, b, out, update, ahead));
+            self.passes.iter().for_each(|pass| (pass.entry)(pass, a, b, out, update, ahead.as_deref_mut()));
         }
     }
 }

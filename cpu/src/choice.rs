@@ -19,7 +19,7 @@ pub struct Choice {
 
 /// The strategy with the lowest estimated cost, on as many of `threads` as the work repays.
 pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
-    let routines = isa.routines(step.types.compute);
+    let routines = isa.routines(step.types.compute, step.types.compute);
     let arithmetic = if step.unary { 0.0 } else { step.terms() / (2 * routines.lanes) as f64 };
     let elements = [A, B, OUT].map(|tensor| step.elements(tensor));
     let mut best: Option<Choice> = None;
@@ -33,7 +33,7 @@ pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
         if !beats(arithmetic) {
             continue;
         }
-        let geometry = Geometry::new(step, &strategy, routines);
+        let geometry = Geometry::new(step, &strategy, isa);
         // A tensor that fits the nearest cache is only worth packing for the sake of longer lanes.
         let in_vain = |(slot, elements): (usize, f64)| {
             let without = |other: &Strategy| {
@@ -41,6 +41,7 @@ pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
                 packed && (other.form, other.swapped) == (strategy.form, strategy.swapped)
             };
             elements * routines.size as f64 <= strategy.blocks.near_bytes as f64 / 2.0
+                && step.types.stored[strategy.order()[slot]] == step.types.compute
                 && lanes_seen.iter().any(|(other, lanes)| without(other) && *lanes >= geometry.lanes())
         };
         let hopeful = beats(geometry.least_cycles) && !packed().any(in_vain);
@@ -57,5 +58,5 @@ pub fn choose(step: &Step, isa: Isa, threads: usize) -> Choice {
 
 /// The estimated cycles on one core of a strategy that applies to the step.
 pub fn estimate(step: &Step, strategy: &Strategy, isa: Isa) -> f64 {
-    cost::cycles(&Blocking::new(Geometry::new(step, strategy, isa.routines(step.types.compute)), strategy))
+    cost::cycles(&Blocking::new(Geometry::new(step, strategy, isa), strategy))
 }

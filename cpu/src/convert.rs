@@ -69,7 +69,7 @@ casts! {
     I64 i64 => I32 i32: |x| x as i32;
 
     #[cfg(feature = "half")] F16 f16 => F32 f32: |x| x.to_f32_const(),
-        #[inline(always)] unsafe fn cast_many<S: Simd>(from: *const f16, to: *mut f32) { S::widen_f16(from, to) };
+        #[inline(always)] unsafe fn cast_many<S: Simd>(from: *const f16, to: *mut f32) { S::load_halves::<false>(from.cast(), None).store(to.cast()) };
     #[cfg(feature = "half")] F16 f16 => F64 f64: |x| x.to_f64_const();
     #[cfg(feature = "half")] F16 f16 => Complex32 C32: |x| [x.to_f32_const(), 0.0];
     #[cfg(feature = "half")] F16 f16 => Complex64 C64: |x| [x.to_f64_const(), 0.0];
@@ -78,7 +78,8 @@ casts! {
     #[cfg(feature = "half")] F64 f64 => F16 f16: |x| round_to_odd(x).cast();
 
     // `half` gives the same numbers, through branches that keep the compiler from using vectors.
-    #[cfg(feature = "half")] Bf16 bf16 => F32 f32: |x| f32::from_bits(u32::from(x.to_bits()) << 16);
+    #[cfg(feature = "half")] Bf16 bf16 => F32 f32: |x| f32::from_bits(u32::from(x.to_bits()) << 16),
+        #[inline(always)] unsafe fn cast_many<S: Simd>(from: *const bf16, to: *mut f32) { S::load_halves::<true>(from.cast(), None).store(to.cast()) };
     #[cfg(feature = "half")] Bf16 bf16 => F64 f64: |x| Cast::<f32>::cast(x).into();
     #[cfg(feature = "half")] Bf16 bf16 => Complex32 C32: |x| [x.cast(), 0.0];
     #[cfg(feature = "half")] Bf16 bf16 => Complex64 C64: |x| [x.cast(), 0.0];
@@ -105,7 +106,7 @@ impl<S: Simd, From: Cast<To>, To> Routine<S> for Convert<From, To> {
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, _: &Update, _: &mut Ahead<'_>) {
+    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, _: &Update, _: Option<&mut Ahead<'_>>) {
         let (length, width) = (plan.length, S::BYTES / 4);
         crate::transfer::each_run!(plan, from, to, {
             let (from, to) = (from.cast::<From>(), to.cast::<To>());

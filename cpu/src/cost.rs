@@ -129,6 +129,12 @@ fn tiles(blocking: &Blocking, part: &Part) -> f64 {
     let mut arithmetic = steps * geometry.step_cycles(rows, columns, geometry.tile) * (1.0 + 0.2 * masked);
     arithmetic +=
         steps * tiles * masked * 2.0 * if geometry.read() == Read::Element { 1 } else { height + across } as f64;
+    if geometry.routines.budget.widens {
+        // A partial vector of halves goes through memory.
+        arithmetic += steps
+            * tiles
+            * (across as f64 + 25.0 * masked * if geometry.form == Form::Outer { 1.0 } else { across as f64 });
+    }
     if geometry.read() == Read::Vector && blocking.bytes(B) > blocking.blocks.near_bytes {
         arithmetic *= 1.15;
     }

@@ -3,7 +3,7 @@
 use crate::isa::Routines;
 use crate::step::{A, B, OUT};
 use crate::tile::{self, MAX_COLUMNS, MAX_ROWS, Read, Shape};
-use crate::{Form, Scalar, Step, Strategy};
+use crate::{Form, Isa, Scalar, Step, Strategy};
 
 /// An axis's part in a batched matrix product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +54,7 @@ pub(crate) struct Geometry {
 }
 
 impl Geometry {
-    pub(crate) fn new(step: &Step, strategy: &Strategy, routines: Routines) -> Self {
+    pub(crate) fn new(step: &Step, strategy: &Strategy, isa: Isa) -> Self {
         let form = strategy.form;
         let dim = |it: &crate::table::Loop<3>| {
             let strides = strategy.order().map(|tensor| it.strides[tensor]);
@@ -70,6 +70,8 @@ impl Geometry {
         };
         let dims = step.loops.iter().map(dim).collect();
         let stored = strategy.order().map(|tensor| step.types.stored[tensor]);
+        let routines =
+            isa.routines(step.types.compute, if strategy.packed[B] { step.types.compute } else { stored[B] });
         let conjugated = [A, B].map(|slot| step.types.conjugated[strategy.order()[slot]]);
         let bytes = strategy.order().map(|tensor| step.elements(tensor) * step.types.stored[tensor].size() as f64);
         let mut geometry = Self {
@@ -144,10 +146,10 @@ impl Geometry {
         };
         let mut length = 1;
         while length < enough || 8 * length.next_multiple_of(width) > 9 * length {
-            let stride = (length * self.routines.size) as isize;
+            let strides = self.stored.map(|scalar| (length * scalar.size()) as isize);
             let continues = |dim: &Dim| {
                 dim.role == role
-                    && [A, B, OUT].iter().all(|&it| !vectors[it] || packed[it] || dim.strides[it] == stride)
+                    && [A, B, OUT].iter().all(|&it| !vectors[it] || packed[it] || dim.strides[it] == strides[it])
             };
             let Some(next) = self.dims[self.lane_dims..].iter().position(continues) else { break };
             self.dims[self.lane_dims..=self.lane_dims + next].rotate_right(1);

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+#[cfg(feature = "half")]
+use crate::number::Halves;
 use crate::number::{Number, Over};
 #[cfg(target_arch = "aarch64")]
 use crate::simd::neon::Neon;
@@ -51,15 +53,16 @@ impl Isa {
         Self::available().next().unwrap_or(Self(Kind::Portable))
     }
 
-    pub(crate) fn routines(self, scalar: Scalar) -> Routines {
+    /// For tiles that compute in `scalar` and find `b` stored as `b`.
+    pub(crate) fn routines(self, scalar: Scalar, b: Scalar) -> Routines {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => Routines::of::<Avx512>(scalar),
+            Kind::Avx512 => Routines::of::<Avx512>(scalar, b),
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx2 => Routines::of::<Avx2>(scalar),
+            Kind::Avx2 => Routines::of::<Avx2>(scalar, b),
             #[cfg(target_arch = "aarch64")]
-            Kind::Neon => Routines::of::<Neon>(scalar),
-            Kind::Portable => Routines::of::<Portable>(scalar),
+            Kind::Neon => Routines::of::<Neon>(scalar, b),
+            Kind::Portable => Routines::of::<Portable>(scalar, b),
         }
     }
 }
@@ -85,14 +88,14 @@ pub(crate) struct Routines {
 }
 
 impl Routines {
-    fn of<S: Simd>(scalar: Scalar) -> Self
+    fn of<S: Simd>(scalar: Scalar, b: Scalar) -> Self
     where
         f32: Real<S>,
         f64: Real<S>,
         i32: Real<S>,
         i64: Real<S>,
     {
-        match scalar {
+        match b {
             Scalar::F32 => Self::new::<S, Over<f32, false>>(scalar),
             Scalar::F64 => Self::new::<S, Over<f64, false>>(scalar),
             Scalar::Complex32 => Self::new::<S, Over<f32, true>>(scalar),
@@ -100,8 +103,15 @@ impl Routines {
             Scalar::I32 => Self::new::<S, Over<i32, false>>(scalar),
             Scalar::I64 => Self::new::<S, Over<i64, false>>(scalar),
             #[cfg(feature = "half")]
-            Scalar::F16 | Scalar::Bf16 => panic!("a step does not compute in {scalar:?}"),
+            Scalar::F16 => Self::new::<S, Over<f32, false>>(scalar).with_tiles::<S, Halves<false>>(),
+            #[cfg(feature = "half")]
+            Scalar::Bf16 => Self::new::<S, Over<f32, false>>(scalar).with_tiles::<S, Halves<true>>(),
         }
+    }
+
+    #[cfg(feature = "half")]
+    fn with_tiles<S: Simd, N: Number<S>>(self) -> Self {
+        Self { budget: Budget::of::<S, N>(), tile: tile::entry::<S, N>, ..self }
     }
 
     fn new<S: Simd, N: Number<S>>(scalar: Scalar) -> Self {

@@ -14,6 +14,7 @@ use crate::packing::Packing;
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
 use crate::table::{Loop, add};
+use crate::tile::Pass;
 use crate::{Isa, Scalar, Step, Strategy, Update, share};
 
 /// What a kernel's scratch memory must be aligned to.
@@ -28,6 +29,8 @@ pub struct Kernel {
     start: [isize; 3],
     /// What stands for `a` in a sum.
     ones: Option<&'static [u8]>,
+    /// All that there is to do, for the smallest steps. It is held here, where it takes no chain of loads to reach.
+    only_pass: Option<Pass>,
     /// Indexed by which axes are at their shorter last block.
     blocks: Vec<Block>,
     /// The cuts of the output, columns first.
@@ -80,7 +83,7 @@ impl Kernel {
         if !strategy.applies(step) {
             return None;
         }
-        let blocking = Blocking::new(Geometry::new(step, &strategy, isa.routines(step.types.compute)), &strategy);
+        let blocking = Blocking::new(Geometry::new(step, &strategy, isa), &strategy);
         let packing = Packing::new(&blocking);
         let dims = &blocking.geometry.dims;
 
@@ -110,6 +113,10 @@ impl Kernel {
             sizes: [Role::Depth, Role::Column, Role::Row, Role::Batch].map(|role| blocking.size(role)),
             start: step.start,
             ones: step.unary.then(|| ones(step.types.compute)),
+            only_pass: blocks[0]
+                .only_pass()
+                .filter(|_| kept.is_empty() && summed.is_empty() && packing.bytes == [0; 3])
+                .cloned(),
             spare_bytes: blocks.iter().map(Block::spare_bytes).max().unwrap_or(0),
             blocks,
             kept,
@@ -176,28 +183,30 @@ impl Kernel {
     /// - The output's elements are distinct, overlap no operand, and are initialised unless `update` discards them.
     /// - `scratch` is aligned to [`SCRATCH_ALIGN`] and valid for [`scratch_bytes`](Self::scratch_bytes).
     /// - The addresses in `update` hold elements of the step's compute type.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update, scratch: *mut u8) {
         let (a, b) = (self.ones.map_or(a, <[u8]>::as_ptr).offset(self.start[A]), b.offset(self.start[B]));
         let (a, b) = if self.strategy.swapped { (b, a) } else { (a, b) };
         let out = out.offset(self.start[OUT]);
-        if self.output_blocks > 1 || self.depth_blocks > 1 {
-            Run { kernel: self, operands: [a, b], out, update, scratch }.all();
-        } else if self.buffers == [0; 3] {
-            self.blocks[0].compute(a, b, out, update, &mut Ahead::default());
-        } else {
-            self.run_only_block([a, b], out, update, self.seat(scratch, 0));
+        match &self.only_pass {
+            Some(pass) => (pass.entry)(pass, a, b, out, update, None),
+            None => self.run_blocks([a, b], out, update, scratch),
         }
     }
 
-    /// A small step is one block, and cannot afford the loops around it.
-    unsafe fn run_only_block(&self, operands: [*const u8; 2], out: *mut u8, update: &Update, mut seat: Seat) {
+    #[inline(never)]
+    unsafe fn run_blocks(&self, operands: [*const u8; 2], out: *mut u8, update: &Update, scratch: *mut u8) {
+        if self.output_blocks > 1 || self.depth_blocks > 1 {
+            return Run { kernel: self, operands, out, update, scratch }.all();
+        }
+        // A small step is one block, and cannot afford the loops around it.
+        let mut seat = self.seat(scratch, 0);
         let [a, b] = self.pack(&mut seat, operands, Place::default());
-        let (block, ahead) = (&self.blocks[0], &mut Ahead::default());
+        let block = &self.blocks[0];
         if self.levels == 0 {
-            block.compute(a, b, out, update, ahead);
+            block.compute(a, b, out, update, None);
         } else {
-            block.compute(a, b, seat.levels, &Update::OVERWRITE, ahead);
+            block.compute(a, b, seat.levels, &Update::OVERWRITE, None);
             block.unpack.run(seat.levels, out, update, seat.spare);
         }
     }
@@ -369,7 +378,7 @@ impl Run<'_> {
         let place = self.kernel.place(block);
         let block = &self.kernel.blocks[place.shape];
         let [a, b] = self.kernel.pack(seat, self.operands, place);
-        let mut ahead = Ahead::default();
+        let mut ahead = None;
         if block.lines.iter().any(Option::is_some) && next[0] < self.kernel.output_blocks {
             let (next, origins) = (self.kernel.place(next), [self.operands[A], self.operands[B], self.out]);
             let lines = |tensor: usize| {
@@ -377,9 +386,9 @@ impl Run<'_> {
                 (next.offsets[tensor] != place.offsets[tensor])
                     .then(|| (origins[tensor].offset(next.offsets[tensor]), lines))
             };
-            ahead = Ahead::new([A, B, OUT].map(lines), block.tiles);
+            ahead = Some(Ahead::new([A, B, OUT].map(lines), block.tiles));
         }
-        block.compute(a, b, into.unwrap_or(self.out.offset(place.offsets[OUT])), update, &mut ahead);
+        block.compute(a, b, into.unwrap_or(self.out.offset(place.offsets[OUT])), update, ahead.as_mut());
     }
 
     unsafe fn level(&self, seat: &Seat, level: usize) -> *mut u8 {

@@ -15,6 +15,9 @@ pub struct Update {
     pub(crate) beta: Beta,
 }
 
+// SAFETY: its addresses are only read, and only by a kernel whose caller vouches for them.
+unsafe impl Sync for Update {}
+
 /// What becomes of the output's old values.
 #[derive(Clone, Copy, Debug)]
 pub enum Beta {
@@ -56,8 +59,16 @@ pub(crate) trait Number<S: Simd> {
 
     const COMPLEX: bool;
     const INTEGER: bool;
+    /// Whether `b` is stored in a narrower type.
+    const WIDENS: bool = false;
     const REAL_SIZE: usize = size_of::<Self::Real>();
     const SIZE: usize = Self::REAL_SIZE << Self::COMPLEX as usize;
+
+    /// A vector of `b`, or the part of it that `mask` selects.
+    #[inline(always)]
+    unsafe fn load_b(from: *const u8, mask: Option<S::Mask>) -> S {
+        load(from, mask)
+    }
 
     /// An element's real part in every lane, and its imaginary part in every lane.
     #[inline(always)]
@@ -167,4 +178,25 @@ impl<S: Simd, R: Real<S>, const COMPLEX: bool> Number<S> for Over<R, COMPLEX> {
 
     const COMPLEX: bool = COMPLEX;
     const INTEGER: bool = R::INTEGER;
+}
+
+/// `f32`, with `b` stored as `bf16` or else `f16`.
+#[cfg(feature = "half")]
+pub(crate) struct Halves<const BRAIN: bool>;
+
+#[cfg(feature = "half")]
+impl<S: Simd, const BRAIN: bool> Number<S> for Halves<BRAIN>
+where
+    f32: Real<S>,
+{
+    type Real = f32;
+
+    const COMPLEX: bool = false;
+    const INTEGER: bool = false;
+    const WIDENS: bool = true;
+
+    #[inline(always)]
+    unsafe fn load_b(from: *const u8, mask: Option<S::Mask>) -> S {
+        S::load_halves::<BRAIN>(from.cast(), mask)
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::Step;
 use crate::step::{A, B, OUT};
+use crate::{Scalar, Step};
 
 /// Which axes a register's lanes run along.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,7 +60,7 @@ pub struct Strategy {
     pub swapped: bool,
     /// Whether blocks of `a`, `b` and the output (after any swap) pass through a dense buffer. The lanes are axes that
     /// are contiguous in all the unpacked tensors, so packing one frees the choice. A tensor that is not of the
-    /// compute type must be packed.
+    /// compute type must be packed, except that tiles can widen the halves of `b`.
     pub packed: [bool; 3],
     /// The sizes that the step is cut to.
     pub blocks: Blocks,
@@ -94,7 +94,9 @@ impl Strategy {
             return false;
         }
         let converts = self.order().map(|tensor| step.types.stored[tensor] != step.types.compute);
-        if (0..3).any(|slot| converts[slot] && !self.packed[slot]) {
+        let is_half = step.types.compute == Scalar::F32 && converts[B];
+        let widens = |slot| slot == B && is_half && matches!(self.form, Form::Outer | Form::Dot | Form::Batch);
+        if (0..3).any(|slot| converts[slot] && !self.packed[slot] && !widens(slot)) {
             return false;
         }
         match self.form {

@@ -50,18 +50,21 @@ pub(crate) struct Budget {
     pub(crate) complex: bool,
     /// Whether masks have registers of their own, and cost no time. Then only partial tiles are compiled.
     pub(crate) free_masks: bool,
+    /// Whether `b` is widened as it is read. That pays only if it is hardly reused, so only low tiles exist.
+    pub(crate) widens: bool,
 }
 
 impl Budget {
     pub(crate) const fn of<S: Simd, N: Number<S>>() -> Self {
         // Integer products are slow enough that small tiles keep up, and they are quicker to compile.
         let registers = if N::INTEGER { 7 } else { S::REGISTERS };
-        Self { registers, complex: N::COMPLEX, free_masks: S::FREE_MASKS }
+        Self { registers, complex: N::COMPLEX, free_masks: S::FREE_MASKS, widens: N::WIDENS }
     }
 
     /// Whether the registers hold a tile's sums, its vectors of `b`, one of `a` and any mask.
     pub(crate) const fn fits(self, Shape { read, rows, columns, partial }: Shape) -> bool {
         let most_rows = match read {
+            Read::Element | Read::Vector if self.widens => 2,
             Read::Element => MAX_ROWS,
             Read::Vector => 4,
             Read::Paired => 1,
@@ -164,7 +167,14 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, cons
     type Plan = Pass;
 
     #[inline(always)]
-    unsafe fn run(pass: &Pass, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>) {
+    unsafe fn run(
+        pass: &Pass,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        update: &Update,
+        mut ahead: Option<&mut Ahead<'_>>,
+    ) {
         let mask = S::mask(pass.partial_bytes);
         for batch in &pass.batches {
             let (a, b, out) = (a.offset(batch[0]), b.offset(batch[1]), out.offset(batch[2]));
@@ -174,7 +184,9 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, cons
                     starts.a_rows[i] = a.offset(rows[i][0]);
                 }
                 for columns in pass.columns.as_chunks::<C>().0 {
-                    ahead.tile_begins();
+                    if let Some(ahead) = &mut ahead {
+                        ahead.tile_begins();
+                    }
                     for j in 0..C {
                         starts.a_columns[j] = a.offset(columns[j][0]);
                         starts.b_columns[j] = b.offset(columns[j][1]);
@@ -261,7 +273,7 @@ impl<N, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Til
     {
         let mut b = [S::zero(); C];
         for j in 0..C {
-            b[j] = load(starts.b_columns[j].offset(at[1]), Self::column_mask(j, mask));
+            b[j] = N::load_b(starts.b_columns[j].offset(at[1]), Self::column_mask(j, mask));
         }
         for i in 0..R {
             let mut a = match READ {

@@ -129,7 +129,7 @@ impl Transfer {
     /// The pointers are the block's first elements, the two sides do not overlap, and `update` is valid.
     #[inline]
     pub(crate) unsafe fn run(&self, from: *const u8, to: *mut u8, update: &Update) {
-        self.entries[usize::from(!update.is_overwrite())](self, from, ptr::null(), to, update, &mut Ahead::default());
+        self.entries[usize::from(!update.is_overwrite())](self, from, ptr::null(), to, update, None);
     }
 }
 
@@ -167,7 +167,14 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Runs<N, UPDATE> {
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
+    unsafe fn run(
+        plan: &Transfer,
+        from: *const u8,
+        _: *const u8,
+        to: *mut u8,
+        update: &Update,
+        _: Option<&mut Ahead<'_>>,
+    ) {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let bytes = plan.length * N::SIZE;
         let (whole, mask) = (bytes - bytes % S::BYTES, Some(S::mask(bytes % S::BYTES)));
@@ -191,7 +198,14 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Elements<N, UPDAT
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
+    unsafe fn run(
+        plan: &Transfer,
+        from: *const u8,
+        _: *const u8,
+        to: *mut u8,
+        update: &Update,
+        _: Option<&mut Ahead<'_>>,
+    ) {
         let (update, mask) = (*update, Some(S::mask(N::SIZE)));
         each_run!(plan, from, to, {
             if UPDATE {
@@ -209,7 +223,14 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Transpose<N, UPDA
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, update: &Update, _: &mut Ahead<'_>) {
+    unsafe fn run(
+        plan: &Transfer,
+        from: *const u8,
+        _: *const u8,
+        to: *mut u8,
+        update: &Update,
+        _: Option<&mut Ahead<'_>>,
+    ) {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let (wide, tall) = (S::BYTES / N::SIZE, PIECE / N::SIZE);
         let (columns, rows) = (plan.length, plan.targets.len());

@@ -228,6 +228,7 @@ matches_a_plain_loop! {
     reals_compute_in_complex64: i32, f32, Complex64, Complex64; seed 11, 100 cases
     #[cfg(feature = "half")] halves_round_once_to_f16: half::bf16, half::f16, half::f16, f32; seed 12, 200 cases
     #[cfg(feature = "half")] halves_round_once_to_bf16: f32, half::bf16, half::bf16, f32; seed 13, 200 cases
+    #[cfg(feature = "half")] halves_meet_f32: half::f16, half::bf16, f32, f32; seed 18, 200 cases
     #[cfg(feature = "half")] halves_compute_in_f64: half::f16, half::bf16, half::f16, f64; seed 14, 100 cases
     #[cfg(feature = "half")] halves_compute_in_complex32: half::f16, half::bf16, Complex32, Complex32; seed 15, 50 cases
     #[cfg(feature = "half")] halves_compute_in_complex64: half::f16, half::bf16, Complex64, Complex64; seed 16, 50 cases

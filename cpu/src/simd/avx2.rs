@@ -22,7 +22,7 @@ impl Simd for Avx2 {
         b: *const u8,
         out: *mut u8,
         update: &Update,
-        ahead: &mut Ahead<'_>,
+        ahead: Option<&mut Ahead<'_>>,
     ) {
         R::run(plan, a, b, out, update, ahead);
     }
@@ -99,8 +99,13 @@ impl Simd for Avx2 {
 
     #[cfg(feature = "half")]
     #[inline(always)]
-    unsafe fn widen_f16(from: *const half::f16, to: *mut f32) {
-        Self(_mm256_cvtph_ps(from.cast::<__m128i>().read_unaligned())).store(to.cast());
+    unsafe fn load_halves<const BRAIN: bool>(from: *const u16, mask: Option<Self::Mask>) -> Self {
+        let halves = _mm_loadu_si128(super::load_short::<8>(from, mask.map(|(_, bytes)| bytes)).as_ptr().cast());
+        Self(if BRAIN {
+            _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves)))
+        } else {
+            _mm256_cvtph_ps(halves)
+        })
     }
 
     #[cfg(feature = "half")]

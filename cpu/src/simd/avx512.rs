@@ -23,7 +23,7 @@ impl Simd for Avx512 {
         b: *const u8,
         out: *mut u8,
         update: &Update,
-        ahead: &mut Ahead<'_>,
+        ahead: Option<&mut Ahead<'_>>,
     ) {
         R::run(plan, a, b, out, update, ahead);
     }
@@ -90,8 +90,13 @@ impl Simd for Avx512 {
 
     #[cfg(feature = "half")]
     #[inline(always)]
-    unsafe fn widen_f16(from: *const half::f16, to: *mut f32) {
-        Self(_mm512_cvtph_ps(from.cast::<__m256i>().read_unaligned())).store(to.cast());
+    unsafe fn load_halves<const BRAIN: bool>(from: *const u16, mask: Option<Self::Mask>) -> Self {
+        let halves = _mm256_maskz_loadu_epi16(mask.unwrap_or(!0), from.cast());
+        Self(if BRAIN {
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(halves)))
+        } else {
+            _mm512_cvtph_ps(halves)
+        })
     }
 
     #[cfg(feature = "half")]

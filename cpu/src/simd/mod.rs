@@ -44,7 +44,7 @@ pub(crate) trait Simd: Copy {
         b: *const u8,
         out: *mut u8,
         update: &Update,
-        ahead: &mut Ahead<'_>,
+        ahead: Option<&mut Ahead<'_>>,
     );
 
     unsafe fn zero() -> Self;
@@ -82,14 +82,9 @@ pub(crate) trait Simd: Copy {
     /// Moves the upper half of the first `2 * half` bytes down, where `half` is at least a piece.
     unsafe fn upper(self, half: usize) -> Self;
 
-    /// Converts one register's worth.
+    /// Widens a `bf16`, or else an `f16`, into each word that `mask` selects.
     #[cfg(feature = "half")]
-    #[inline(always)]
-    unsafe fn widen_f16(from: *const half::f16, to: *mut f32) {
-        let mut values = [0.0; LINE / 4];
-        std::slice::from_raw_parts(from, Self::BYTES / 4).convert_to_f32_slice(&mut values[..Self::BYTES / 4]);
-        to.copy_from_nonoverlapping(values.as_ptr(), Self::BYTES / 4);
-    }
+    unsafe fn load_halves<const BRAIN: bool>(from: *const u16, mask: Option<Self::Mask>) -> Self;
 
     /// Converts one register's worth, rounding to nearest even.
     #[cfg(feature = "half")]
@@ -119,11 +114,18 @@ pub(crate) trait Real<S: Simd>: Copy {
 pub(crate) trait Routine<S: Simd> {
     type Plan;
 
-    unsafe fn run(plan: &Self::Plan, a: *const u8, b: *const u8, out: *mut u8, update: &Update, ahead: &mut Ahead<'_>);
+    unsafe fn run(
+        plan: &Self::Plan,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        update: &Update,
+        ahead: Option<&mut Ahead<'_>>,
+    );
 }
 
 /// A compiled [`Routine`].
-pub(crate) type Entry<Plan> = unsafe fn(&Plan, *const u8, *const u8, *mut u8, &Update, &mut Ahead<'_>);
+pub(crate) type Entry<Plan> = unsafe fn(&Plan, *const u8, *const u8, *mut u8, &Update, Option<&mut Ahead<'_>>);
 
 /// Binds [`Real`] to an instruction set's intrinsics, which work on the register as another type of the same size.
 macro_rules! real {
@@ -215,6 +217,29 @@ unsafe fn load_words(from: *const u8, bytes: usize) -> [u32; 4] {
         }
     }
     words
+}
+
+/// [`Simd::load_halves`] for a register of one piece, whose mask counts bytes.
+#[cfg(feature = "half")]
+#[inline(always)]
+unsafe fn widen_halves<const BRAIN: bool>(from: *const u16, bytes: Option<usize>) -> [f32; 4] {
+    let (bits, mut wide) = (load_short::<4>(from, bytes), [0.0; 4]);
+    if BRAIN {
+        wide = bits.map(|bits| f32::from_bits(u32::from(bits) << 16));
+    } else {
+        bits.map(half::f16::from_bits).convert_to_f32_slice(&mut wide);
+    }
+    wide
+}
+
+/// As many halves as a mask of so many bytes selects words, and then zeros.
+#[cfg(feature = "half")]
+#[inline(always)]
+unsafe fn load_short<const N: usize>(from: *const u16, bytes: Option<usize>) -> [u16; N] {
+    let Some(bytes) = bytes else { return from.cast::<[u16; N]>().read() };
+    let mut halves = [0; N];
+    from.copy_to_nonoverlapping(halves.as_mut_ptr(), bytes / 4);
+    halves
 }
 
 /// The reverse of [`load_words`].

@@ -23,7 +23,7 @@ impl Simd for Neon {
         b: *const u8,
         out: *mut u8,
         update: &Update,
-        ahead: &mut Ahead<'_>,
+        ahead: Option<&mut Ahead<'_>>,
     ) {
         R::run(plan, a, b, out, update, ahead);
     }
@@ -76,6 +76,12 @@ impl Simd for Neon {
             4 => [Self(vtrn1q_f32(self.0, self.0)), Self(vtrn2q_f32(self.0, self.0))],
             _ => self.zip::<8>(self),
         }
+    }
+
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn load_halves<const BRAIN: bool>(from: *const u16, mask: Option<Self::Mask>) -> Self {
+        transmute::<[f32; 4], Self>(super::widen_halves::<BRAIN>(from, mask))
     }
 
     unsafe fn upper(self, _: usize) -> Self {

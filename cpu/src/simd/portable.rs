@@ -22,7 +22,7 @@ impl Simd for Portable {
         b: *const u8,
         out: *mut u8,
         update: &Update,
-        ahead: &mut Ahead<'_>,
+        ahead: Option<&mut Ahead<'_>>,
     ) {
         R::run(plan, a, b, out, update, ahead);
     }
@@ -74,6 +74,12 @@ impl Simd for Portable {
             4 => [Self([a, a, c, c]), Self([b, b, d, d])],
             _ => self.zip::<8>(self),
         }
+    }
+
+    #[cfg(feature = "half")]
+    #[inline(always)]
+    unsafe fn load_halves<const BRAIN: bool>(from: *const u16, mask: Option<Self::Mask>) -> Self {
+        Self(super::widen_halves::<BRAIN>(from, mask).map(f32::to_bits))
     }
 
     unsafe fn upper(self, _: usize) -> Self {

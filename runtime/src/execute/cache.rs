@@ -23,18 +23,22 @@ impl Visitor for Describing<'_, '_> {
 /// Compares the tensors that it is shown with a key.
 pub(crate) struct Comparing<'a> {
     pub(crate) key: std::slice::Iter<'a, Layout>,
-    pub(crate) equal: bool,
+    /// Zero while all is equal. Gathering bits takes less time than a branch for each number.
+    pub(crate) difference: usize,
 }
 
 impl Visitor for Comparing<'_> {
-    #[inline]
+    #[inline(always)]
     fn operand<O: Operand + ?Sized>(&mut self, tensor: &O) {
-        self.equal &= self.key.next().is_some_and(|layout| {
-            let axes = tensor.axes();
-            layout.storage == Storage::of(tensor)
-                && layout.axes.len() == axes.len()
-                && axes.zip(&layout.axes).all(|(found, expected)| found == *expected)
-        });
+        let axes = tensor.axes();
+        let Some(layout) = self.key.next().filter(|layout| layout.axes.len() == axes.len()) else {
+            self.difference = 1;
+            return;
+        };
+        self.difference |= usize::from(layout.storage != Storage::of(tensor));
+        for ((extent, stride), expected) in axes.zip(&layout.axes) {
+            self.difference |= (extent ^ expected.0) | (stride ^ expected.1).cast_unsigned();
+        }
     }
 }
 

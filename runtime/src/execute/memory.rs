@@ -1,7 +1,9 @@
 //! Memory for results and workspaces: checked against what the machine has, and never a reason to abort.
 
+use std::alloc::Layout;
 use std::cell::Cell;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ptr::NonNull;
 
 use einfold_cpu::SCRATCH_ALIGN;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
@@ -33,57 +35,63 @@ thread_local! {
 
 /// A workspace, on loan from a context or else from the calling thread.
 pub(crate) struct Scratch<'a> {
-    buffer: Buffer,
+    /// Only [`give_back`](Self::give_back) drops it, so that a call which needs none does nothing.
+    buffer: ManuallyDrop<Buffer>,
     context: Option<&'a Context>,
 }
 
-impl Scratch<'_> {
-    #[inline]
-    pub(crate) fn as_ptr(&mut self) -> *mut u8 {
-        self.buffer.0.as_mut_ptr().cast()
+impl<'a> Scratch<'a> {
+    #[inline(always)]
+    pub(crate) fn new(context: Option<&'a Context>) -> Self {
+        Self { buffer: ManuallyDrop::default(), context }
     }
 
-    #[inline]
-    fn borrow(&mut self) {
-        self.buffer = match self.context {
-            Some(context) => context.idle().pop().unwrap_or_default(),
-            None => KEPT.try_with(Cell::take).unwrap_or_default(),
-        };
+    /// Room for a workspace, if a new result of so many bytes fits beside it.
+    #[inline(always)]
+    pub(crate) fn reserve(&mut self, result: usize, workspace: usize) -> Result<*mut u8, Error> {
+        if workspace > 0 {
+            *self.buffer = match self.context {
+                Some(context) => context.idle().pop().unwrap_or_default(),
+                None => KEPT.try_with(Cell::take).unwrap_or_default(),
+            };
+        }
+        if result >= CHECKED_BYTES || self.buffer.bytes() < workspace {
+            make_room(result, workspace, &mut self.buffer)?;
+        }
+        Ok(self.buffer.0.as_mut_ptr().cast())
     }
-}
 
-impl Drop for Scratch<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        match (self.buffer.bytes(), self.context) {
-            (0, _) => {}
-            (_, Some(context)) => context.idle().push(std::mem::take(&mut self.buffer)),
+    #[inline(never)]
+    fn give_back(&mut self) {
+        let buffer = std::mem::take(&mut *self.buffer);
+        match self.context {
+            Some(context) => context.idle().push(buffer),
             // It fails only while the thread ends.
-            (..=KEPT_BYTES, None) => _ = KEPT.try_with(|kept| kept.swap(Cell::from_mut(&mut self.buffer))),
-            (_, None) => {}
+            None if buffer.bytes() <= KEPT_BYTES => _ = KEPT.try_with(|kept| kept.set(buffer)),
+            None => {}
         }
     }
 }
 
-/// Room for a result of so many elements, which may be none, and a workspace.
+impl Drop for Scratch<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.buffer.bytes() > 0 {
+            self.give_back();
+        }
+    }
+}
+
+/// Room for a new result, and the address of a workspace in `scratch`.
 #[inline(always)]
-pub(crate) fn reserve<T>(
+pub(crate) fn new_result<T>(
     elements: usize,
     workspace: usize,
-    context: Option<&Context>,
-) -> Result<(Vec<T>, Scratch<'_>), Error> {
-    let mut scratch = Scratch { buffer: Buffer::default(), context };
-    if workspace > 0 {
-        scratch.borrow();
-    }
+    scratch: &mut Scratch<'_>,
+) -> Result<(Vec<T>, *mut u8), Error> {
     let result = elements * size_of::<T>();
-    if result >= CHECKED_BYTES || scratch.buffer.bytes() < workspace {
-        make_room(result, workspace, &mut scratch.buffer)?;
-    }
-    match allocate(elements) {
-        Some(elements) => Ok((elements, scratch)),
-        None => Err(Error::Memory { result, workspace, available: None }),
-    }
+    let address = scratch.reserve(result, workspace)?;
+    Ok((allocate(elements).ok_or(Error::Memory { result, workspace, available: None })?, address))
 }
 
 /// Checks that a result and a workspace fit, and grows the buffer to the workspace.
@@ -106,13 +114,19 @@ fn make_room(result: usize, workspace: usize, buffer: &mut Buffer) -> Result<(),
     Ok(())
 }
 
-#[inline]
+/// As `Vec::try_reserve_exact`, whose general case costs a small call as much as its kernel does.
+#[inline(always)]
 fn allocate<T>(count: usize) -> Option<Vec<T>> {
-    let mut memory = Vec::<T>::new();
-    memory.try_reserve_exact(count).ok()?;
+    if count == 0 {
+        return Some(Vec::new());
+    }
+    let layout = Layout::array::<T>(count).ok()?;
+    // SAFETY: no element type is empty, so neither is the layout.
+    let start = NonNull::new(unsafe { std::alloc::alloc(layout) })?.as_ptr();
     #[cfg(target_os = "linux")]
-    prefer_huge_pages(memory.as_mut_ptr().cast(), count * size_of::<T>());
-    Some(memory)
+    prefer_huge_pages(start, layout.size());
+    // SAFETY: the global allocator gave it, with the layout of this capacity.
+    Some(unsafe { Vec::from_raw_parts(start.cast(), 0, count) })
 }
 
 /// Faulting small pages in can take longer than the contraction that fills them.

@@ -23,7 +23,8 @@ use crate::operand::{Operand, Operands, Output, Visitor};
 use crate::result::ResultRank;
 use crate::{Context, Element, Error, Plan};
 use cache::{Comparing, Describe, Describing, Entry, Options};
-use run::Frame;
+use memory::Scratch;
+use run::run;
 
 /// An evaluation, with all that is not generic about it.
 #[derive(Clone, Copy)]
@@ -46,7 +47,7 @@ impl<'a, L: Operands> Tensors<'a, L, f32> {
 }
 
 impl<L: Operands, O: Operand + ?Sized> Tensors<'_, L, O> {
-    #[inline]
+    #[inline(always)]
     fn visit(&self, visitor: &mut impl Visitor) {
         self.operands.visit(visitor);
         if let Some(output) = self.output {
@@ -63,11 +64,11 @@ trait Key {
 }
 
 impl<L: Operands, O: Operand + ?Sized> Key for Tensors<'_, L, O> {
-    #[inline]
+    #[inline(always)]
     fn matches(&self, key: &[Layout]) -> bool {
-        let mut comparing = Comparing { key: key.iter(), equal: true };
+        let mut comparing = Comparing { key: key.iter(), difference: 0 };
         self.visit(&mut comparing);
-        comparing.equal && comparing.key.len() == 0
+        comparing.difference == 0 && comparing.key.len() == 0
     }
 
     fn describe(&self, each: &mut Describe<'_>) {
@@ -89,14 +90,12 @@ impl<'a> Request<'a> {
     ) -> Result<R::Of<T>, Error> {
         let mut shared = None;
         let program = self.program(&Tensors::without_output(operands), self.options_for_new::<T, C>(), &mut shared)?;
-        let (mut elements, mut scratch) =
-            memory::reserve::<T>(program.output_elements, program.workspace_bytes, self.context)?;
-        let (output, workspace) = (elements.as_mut_ptr().cast(), scratch.as_ptr());
-        let frame =
-            Frame { operands: &|index| operands.origin_of(index), output, workspace, update: Update::OVERWRITE };
+        let mut scratch = Scratch::new(self.context);
+        let (mut elements, workspace) =
+            memory::new_result::<T>(program.output_elements, program.workspace_bytes, &mut scratch)?;
         // SAFETY: the program is for these operands and a row-major result, all of whose elements it writes.
         unsafe {
-            frame.run(program);
+            run(program, operands, elements.as_mut_ptr().cast(), workspace, &Update::OVERWRITE);
             elements.set_len(program.output_elements);
         }
         Ok(R::wrap(&program.output_shape, elements))
@@ -122,12 +121,10 @@ impl<'a> Request<'a> {
         };
         let mut shared = None;
         let program = self.program(&Tensors { operands, output: Some(&*output) }, options, &mut shared)?;
-        let (_, mut scratch) = memory::reserve::<u8>(0, program.workspace_bytes, self.context)?;
-        let operands = &|index| operands.origin_of(index);
+        let mut scratch = Scratch::new(self.context);
+        let workspace = scratch.reserve(0, program.workspace_bytes)?;
         // SAFETY: the program is for these operands and this output, which `Output` keeps apart from them.
-        unsafe {
-            Frame { operands, output: address, workspace: scratch.as_ptr(), update: factors.update() }.run(program)
-        };
+        unsafe { run(program, operands, address, workspace, &factors.update()) };
         Ok(())
     }
 

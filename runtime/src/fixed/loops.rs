@@ -95,8 +95,14 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
         for tile in 0..columns.extent / width {
             self.tile(moved(at, columns, tile * width), height, width);
         }
-        if columns.extent % width > 0 {
-            self.tile(moved(at, columns, columns.extent / width * width), height, columns.extent % width);
+        // The compiler vectorises a row badly if it is more than one register, but not a whole number of them.
+        let (mut done, half) = (columns.extent / width * width, width / 2);
+        if WIDE && columns.extent - done > half {
+            self.tile(moved(at, columns, done), height, half);
+            done += half;
+        }
+        if done < columns.extent {
+            self.tile(moved(at, columns, done), height, columns.extent - done);
         }
     }
 

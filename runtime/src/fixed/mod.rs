@@ -26,7 +26,7 @@ use program::{Expected, MAX_BYTES, Place, Program};
 const MOST_BATCH_TERMS: usize = 512;
 
 /// From this many terms, the loops repay a call to a copy that is compiled for wider registers. Measured.
-const WIDE_TERMS: usize = 256;
+const WIDE_TERMS: usize = 512;
 
 /// The terms that are worth one more thread, and that a thread takes at a time.
 const THREAD_TERMS: usize = 1 << 15;
@@ -147,7 +147,7 @@ where
                 *slot = extent;
             }
         }
-        Some(memory::reserve::<T>(elements, 0, None).map(|(mut result, _)| {
+        Some(memory::new_result::<T>(elements, 0, &mut memory::Scratch::new(None)).map(|(mut result, _)| {
             // SAFETY: the result is row-major with any batch first, and the loops write all of it.
             unsafe {
                 gathered.run_batch(
@@ -331,7 +331,7 @@ impl<P: Compiled> Gather<P> {
     #[inline(always)]
     unsafe fn run<T: Element>(&self, out: *mut T, stride: isize, count: usize, factors: Factors<P::Compute>) {
         #[cfg(target_arch = "x86_64")]
-        if const { P::PROGRAM.has_batch || P::PROGRAM.terms >= WIDE_TERMS }
+        if const { P::PROGRAM.has_batch || P::PROGRAM.wide_terms >= WIDE_TERMS }
             && std::arch::is_x86_feature_detected!("avx2")
             && std::arch::is_x86_feature_detected!("fma")
         {

@@ -127,6 +127,8 @@ pub(super) struct Program {
     pub(super) least_batch: usize,
     /// The terms that the steps add up for one index of the batch.
     pub(super) terms: usize,
+    /// Those of them in steps whose rows or sums fill wide registers.
+    pub(super) wide_terms: usize,
     /// The elements of the result for one index of the batch, and of the largest intermediate.
     pub(super) result_elements: usize,
     pub(super) intermediate_elements: usize,
@@ -161,6 +163,7 @@ struct Builder {
     batch: Labels,
     /// The parts of the scratch memory that are in use, as start and end.
     live: [(usize, usize); MAX_STEPS],
+    intermediates: usize,
     program: Program,
 }
 
@@ -190,10 +193,12 @@ impl Program {
             has_batch: false,
             least_batch: 0,
             terms: 0,
+            wide_terms: 0,
             result_elements: 0,
             intermediate_elements: 0,
         };
-        let mut builder = Builder { form, extents: [Known::UNKNOWN; _], batch: 0, live: [(0, 0); _], program };
+        let mut builder =
+            Builder { form, extents: [Known::UNKNOWN; _], batch: 0, live: [(0, 0); _], intermediates: 0, program };
         if builder.find_extents(operands) {
             builder.build(operands, output, MAX_BYTES / element_size);
         }
@@ -328,6 +333,7 @@ impl Builder {
                 let (a, b) = (self.reduced(&tensors[a], labels[a]), self.reduced(&tensors[b], labels[b]));
                 let last = step + 1 == path.len();
                 tensors[count + step] = if last { result } else { self.intermediate(&a, &b, labels[count + step]) };
+                let (a, b) = (self.turned(&a, &b, &tensors[count + step]), self.turned(&b, &a, &tensors[count + step]));
                 self.step(&a, &b, &tensors[count + step]);
             });
         }
@@ -364,6 +370,22 @@ impl Builder {
         sum
     }
 
+    /// The input, or a copy that is contiguous along the result's fastest label, if `other` reuses it enough to repay that.
+    const fn turned(&mut self, input: &Tensor, other: &Tensor, out: &Tensor) -> Tensor {
+        const LEAST_REUSE: usize = 5;
+        let fastest = out.strides[0].0;
+        let reused = self.size(out.labels & !input.labels) >= LEAST_REUSE && other.labels >> fastest & 1 == 0;
+        // With more operands there might be no room for the steps.
+        if out.rank == 0 || input.stride(fastest) <= 1 || !reused || 3 * self.operands() > MAX_STEPS {
+            return *input;
+        }
+        let mut first = Tensor { labels: input.labels, rank: 1, ..Tensor::NOTHING };
+        first.strides[0].0 = fastest;
+        let copy = self.intermediate(input, &first, input.labels);
+        self.step(&Tensor::NOTHING, input, &copy);
+        copy
+    }
+
     /// A result in the scratch memory, laid out like the larger input and then like the smaller.
     const fn intermediate(&mut self, a: &Tensor, b: &Tensor, labels: Labels) -> Tensor {
         let inputs = if self.size(a.labels) > self.size(b.labels) { [a, b] } else { [b, a] };
@@ -378,11 +400,12 @@ impl Builder {
             });
         });
         let (mut start, mut index) = (0, 0);
-        while index < self.program.step_count {
+        while index < self.intermediates {
             let (from, to) = self.live[index];
             (start, index) = if start < to && from < start + size { (to, 0) } else { (start, index + 1) };
         }
-        self.live[self.program.step_count] = (start, start + size);
+        self.live[self.intermediates] = (start, start + size);
+        self.intermediates += 1;
         if start + size > self.program.scratch_elements {
             self.program.scratch_elements = start + size;
         }
@@ -402,7 +425,9 @@ impl Builder {
                 }
             });
         });
-        self.program.terms = self.program.terms.saturating_add(kept.count() * summed.count());
+        let (terms, width) = (kept.count() * summed.count(), kept.loops[0].extent);
+        self.program.terms += terms;
+        self.program.wide_terms += if width == 4 || width >= 8 || summed.loops[0].extent >= 32 { terms } else { 0 };
 
         // The rows reuse the vectors that the columns read.
         let columns = kept.take(0);
@@ -417,7 +442,7 @@ impl Builder {
             Step { places, kept, rows, columns, summed, depth, batched: out.batched };
 
         // A batch runs its steps out of this order, and again and again, so it reuses no memory.
-        each!(index in if self.batch == 0 { self.program.step_count } else { 0 } => {
+        each!(index in if self.batch == 0 { self.intermediates } else { 0 } => {
             each!(input in 2 => {
                 if let Place::Scratch(start) = places[input] && start == self.live[index].0 {
                     self.live[index] = (0, 0);

@@ -1,12 +1,12 @@
 //! Compiling an arranged graph's nodes to kernels, and giving every tensor its place.
 
-use einfold_cpu::{CYCLES_PER_THREAD, Kernel, SCRATCH_ALIGN};
+use einfold_cpu::{CYCLES_PER_THREAD, Kernel};
 
 use super::arrange::Chooser;
 use super::chunks::Chunking;
 use super::graph::{Graph, Node};
 use super::workspace::Workspace;
-use super::{Chunks, Op, Place, Program};
+use super::{Address, Chunks, Op, Place, Program};
 
 pub(super) fn emit(
     graph: &Graph,
@@ -29,10 +29,11 @@ pub(super) fn emit(
         let (mut ops, bytes) = emitter.ops(graph, &chunked, 1, Place::Seat);
         seat_bytes = bytes.max(seat_bytes);
         for (op, node) in ops.iter_mut().zip(&chunked) {
-            let given = [node.a, Some(node.b), Some(node.out)]
-                .map(|it| Some(&graph.tensors[it?]).filter(|it| it.place.is_some()));
-            op.chunk_strides =
-                given.map(|it| it.map_or(0, |it| it.stride(label) * (extent * it.storage.scalar.size()) as isize));
+            for (address, tensor) in op.addresses.iter_mut().zip([node.a, Some(node.b), Some(node.out)]) {
+                if let Some(given) = tensor.map(|tensor| &graph.tensors[tensor]).filter(|it| it.place.is_some()) {
+                    address.chunk_stride = given.stride(label) * (extent * given.storage.scalar.size()) as isize;
+                }
+            }
         }
         ops
     };
@@ -41,12 +42,9 @@ pub(super) fn emit(
         (!whole_extent.is_multiple_of(extent)).then(|| chunk_ops(&graph.with_extent(label, whole_extent % extent)));
     let count = whole_extent.div_ceil(extent);
     let threads = threads.min(count).min((cycles / CYCLES_PER_THREAD) as usize).max(1);
-    let operands = graph.tensors.len() - graph.nodes.len();
-    let addresses_offset = program.workspace_bytes;
-    let seats_offset = addresses_offset.saturating_add((operands * size_of::<usize>()).next_multiple_of(SCRATCH_ALIGN));
+    let seats_offset = program.workspace_bytes;
     program.workspace_bytes = seats_offset.saturating_add(seat_bytes.saturating_mul(threads));
-    program.chunks =
-        Some(Chunks { label, extent, count, ops, last, threads, addresses_offset, operands, seats_offset, seat_bytes });
+    program.chunks = Some(Chunks { label, extent, count, ops, last, threads, seats_offset, seat_bytes });
 }
 
 struct Emitter<'a> {
@@ -71,15 +69,15 @@ impl Emitter<'_> {
                 0 => Place::Zero,
                 bytes => region(workspace.take(bytes)),
             };
-            let places = [node.a.map_or(Place::Zero, |a| self.places[a]), self.places[node.b], self.places[node.out]];
-            for finished in [places[0], places[1], scratch] {
+            let [a, b] = [node.a.map_or(Place::Zero, |a| self.places[a]), self.places[node.b]];
+            for finished in [a, b, scratch] {
                 if let Place::Shared(offset) | Place::Seat(offset) = finished
                     && finished == region(offset)
                 {
                     workspace.release(offset);
                 }
             }
-            Op { kernel, places, chunk_strides: [0; 3], scratch, work: node.work }
+            Op { kernel, addresses: [a, b, self.places[node.out], scratch].map(Address::of), work: node.work }
         };
         (nodes.iter().map(op).collect(), workspace.peak)
     }

@@ -11,6 +11,7 @@ use einfold_cpu::{Kernel, Scalar};
 use einfold_planner::{Label, Network, Path};
 
 use crate::Error;
+use crate::operand::MAX_TUPLE;
 use arrange::Chooser;
 use graph::Graph;
 pub(crate) use layout::{Layout, Storage};
@@ -35,6 +36,10 @@ pub(crate) struct Program {
     pub(crate) chunks: Option<Chunks>,
     /// The intermediates and the kernels' scratch memory.
     pub(crate) workspace_bytes: usize,
+    /// Where in the workspace the table of base addresses is, if it is too long for the stack.
+    pub(crate) bases_offset: Option<usize>,
+    /// Whether it only writes the zeros of an empty sum, which no `alpha` may turn into NaN.
+    pub(crate) clears: bool,
     pub(crate) output_shape: Vec<usize>,
     pub(crate) output_elements: usize,
     /// The thread count that it was made for, if that mattered.
@@ -50,9 +55,6 @@ pub(crate) struct Chunks {
     /// The same for the last chunk, if that is shorter.
     pub(crate) last: Option<Vec<Op>>,
     pub(crate) threads: usize,
-    /// Where in the workspace the threads find the addresses of the operands, and how many there are.
-    pub(crate) addresses_offset: usize,
-    pub(crate) operands: usize,
     /// Where in the workspace the first thread's own memory begins, and how large each thread's is.
     pub(crate) seats_offset: usize,
     pub(crate) seat_bytes: usize,
@@ -61,16 +63,41 @@ pub(crate) struct Chunks {
 /// One kernel, and where its tensors are.
 pub(crate) struct Op {
     pub(crate) kernel: Kernel,
-    /// `a`, `b` and the result.
-    pub(crate) places: [Place; 3],
-    /// The bytes from one chunk to the next in each.
-    pub(crate) chunk_strides: [isize; 3],
-    pub(crate) scratch: Place,
+    /// `a`, `b`, the result and the scratch memory.
+    pub(crate) addresses: [Address; 4],
     pub(crate) work: Work,
 }
 
+/// A [`Place`] in the form that is quickest to look up: an offset from one of a call's base addresses.
+pub(crate) struct Address {
+    pub(crate) base: usize,
+    pub(crate) offset: usize,
+    /// The bytes from one chunk to the next.
+    pub(crate) chunk_stride: isize,
+    /// Whether the offset is in the running thread's own part of the workspace.
+    pub(crate) in_seat: bool,
+}
+
+impl Address {
+    pub(crate) const ZERO: usize = 0;
+    pub(crate) const OUTPUT: usize = 1;
+    pub(crate) const WORKSPACE: usize = 2;
+    /// The first of them.
+    pub(crate) const OPERANDS: usize = 3;
+
+    fn of(place: Place) -> Self {
+        let (base, offset) = match place {
+            Place::Operand(index) => (Self::OPERANDS + index, 0),
+            Place::Output => (Self::OUTPUT, 0),
+            Place::Shared(offset) | Place::Seat(offset) => (Self::WORKSPACE, offset),
+            Place::Zero => (Self::ZERO, 0),
+        };
+        Self { base, offset, chunk_stride: 0, in_seat: matches!(place, Place::Seat(_)) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+enum Place {
     Operand(usize),
     Output,
     /// An offset in the workspace.
@@ -95,7 +122,7 @@ pub(crate) enum Work {
 pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Result<Program, Error> {
     let output_shape = network.output_shape();
     let output_elements = output_shape.iter().product();
-    let mut program = Program { output_shape, output_elements, ..Program::default() };
+    let mut program = Program { output_shape, output_elements, clears: network.is_empty(), ..Program::default() };
     if output_elements == 0 {
         return Ok(program);
     }
@@ -108,5 +135,10 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     let threads = program.threads.unwrap_or(1);
     let chunking = chunks::choose(&mut graph, &mut chooser, &mut cycles, threads);
     emit::emit(&graph, chunking, &mut chooser, cycles, &mut program);
+    if network.operands() > MAX_TUPLE {
+        let bytes = (Address::OPERANDS + network.operands()) * size_of::<usize>();
+        program.bases_offset = Some(program.workspace_bytes);
+        program.workspace_bytes = program.workspace_bytes.saturating_add(bytes);
+    }
     Ok(program)
 }

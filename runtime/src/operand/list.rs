@@ -24,9 +24,6 @@ pub trait Operands: Sealed {
 
     #[doc(hidden)]
     fn visit(&self, visitor: &mut impl Visitor);
-
-    #[doc(hidden)]
-    fn origin_of(&self, index: usize) -> *const u8;
 }
 
 /// Keeps other crates from giving the kernels addresses that do not match what was visited.
@@ -54,14 +51,6 @@ macro_rules! tuple {
             #[inline(always)]
             fn visit(&self, visitor: &mut impl Visitor) {
                 $(visitor.operand(&self.$index);)*
-            }
-
-            #[inline]
-            fn origin_of(&self, index: usize) -> *const u8 {
-                match index {
-                    $($index => self.$index.origin().cast(),)*
-                    _ => std::ptr::null(),
-                }
             }
         }
     };
@@ -94,14 +83,11 @@ macro_rules! sequences {
             type Elements = (O::Element,);
             const SCALARS: &'static [Scalar] = &[O::Element::SCALAR; MAX_TUPLE];
 
-            #[inline]
+            #[inline(always)]
             fn visit(&self, visitor: &mut impl Visitor) {
-                self.iter().for_each(|operand| visitor.operand(operand));
-            }
-
-            #[inline]
-            fn origin_of(&self, index: usize) -> *const u8 {
-                self[index].origin().cast()
+                for operand in self {
+                    visitor.operand(operand);
+                }
             }
         }
     )*};
@@ -121,13 +107,8 @@ impl<L: Operands + ?Sized> Operands for &L {
     type Elements = L::Elements;
     const SCALARS: &'static [Scalar] = L::SCALARS;
 
-    #[inline]
+    #[inline(always)]
     fn visit(&self, visitor: &mut impl Visitor) {
         L::visit(self, visitor);
-    }
-
-    #[inline]
-    fn origin_of(&self, index: usize) -> *const u8 {
-        L::origin_of(self, index)
     }
 }

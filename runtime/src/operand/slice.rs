@@ -33,6 +33,7 @@ pub enum ViewError {
 ///
 /// # Errors
 /// If the shape does not have exactly the slice's elements.
+#[inline]
 pub fn view<T, D: Dimension>(data: &[T], shape: impl IntoDimension<Dim = D>) -> Result<ArrayView<'_, T, D>, ViewError> {
     dense(shape.into_dimension(), data.len(), |shape| ArrayView::from_shape(shape, data))
 }
@@ -41,6 +42,7 @@ pub fn view<T, D: Dimension>(data: &[T], shape: impl IntoDimension<Dim = D>) -> 
 ///
 /// # Errors
 /// If the shape does not have exactly the slice's elements.
+#[inline]
 pub fn view_mut<T, D: Dimension>(
     data: &mut [T],
     shape: impl IntoDimension<Dim = D>,
@@ -83,6 +85,7 @@ pub fn view_strided_mut<'a, T, D: Dimension>(
 
 type Made<V> = Result<V, ndarray::ShapeError>;
 
+#[inline]
 fn dense<D: Dimension, V>(shape: D, length: usize, make: impl FnOnce(D) -> Made<V>) -> Result<V, ViewError> {
     let view = (shape.size_checked() == Some(length)).then(|| make(shape.clone()).ok()).flatten();
     view.ok_or_else(|| ViewError::Length { shape: shape.slice().to_vec(), length })
