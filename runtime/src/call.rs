@@ -7,7 +7,7 @@ use ndarray::ArrayD;
 
 use crate::element::{Compute, RoundsFrom, cast};
 use crate::execute::{Factors, Request, Source};
-use crate::mode::{AllSame, Allows, Mixed, Mode, Stores, Uniform};
+use crate::mode::{AllSame, Allows, Mixed, Mode, Receives, Uniform};
 use crate::operand::{Operands, Output};
 use crate::route::{Evaluates, Picks, RouteOf, Updates};
 use crate::site::{Accepts, Counted, Fills, Fits, Infers, Unchecked, Written};
@@ -106,8 +106,8 @@ impl<'a, E, M> Call<'a, E, M> {
     pub fn eval_into<L, O>(&self, operands: L, output: &mut O) -> Result<(), Error>
     where
         L: Operands,
-        O: Output + ?Sized,
-        M: Mode<L::Elements> + Stores<L::Elements, O::Element>,
+        M: Mode<L::Elements>,
+        O: Output + Receives<M::Output> + ?Sized,
         E: Accepts<L::Shapes>,
         M: Allows<L::Elements>,
         E: Infers<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
@@ -125,8 +125,8 @@ impl<'a, E, M> Call<'a, E, M> {
     pub fn accumulate<L, O>(&self, alpha: M::Factor, operands: L, beta: M::Factor, output: &mut O) -> Result<(), Error>
     where
         L: Operands,
-        O: Output + ?Sized,
-        M: Mode<L::Elements> + Stores<L::Elements, O::Element>,
+        M: Mode<L::Elements>,
+        O: Output + Receives<M::Output> + ?Sized,
         E: Accepts<L::Shapes>,
         M: Allows<L::Elements>,
         E: Infers<L::Shapes, Planning: Picks<E::Family, Route: Updates<E, M, L>>> + Fills<E::Result, O::Shape>,
@@ -134,7 +134,7 @@ impl<'a, E, M> Call<'a, E, M> {
         RouteOf::<E, L>::update(&self.request, &operands, output, Factors::new(cast(alpha), cast(beta)))
     }
 
-    /// Stores operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
+    /// Receives operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
     /// of `C`, and only the result is rounded, to `Output`.
     ///
     /// ```

@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use crate::Element;
 use crate::element::{Compute, Widens};
+use crate::{Element, Output};
 
 /// The usual mode of a [`Call`](crate::Call): the operands and the output have one element type.
 pub struct Uniform;
@@ -60,10 +60,11 @@ pub trait SameAs<Other> {}
 
 impl<T> SameAs<T> for T {}
 
-/// A mode whose result can be written to an output of `T`. Asking [`StoresAs`] directly would lose its message.
-pub trait Stores<Elements, T> {}
+/// An output that takes a result of `T`. Asking [`StoresAs`] directly, before the output's type is known, would lose
+/// its message.
+pub trait Receives<T> {}
 
-impl<M: Mode<Elements, Output: StoresAs<T>>, Elements, T> Stores<Elements, T> for M {}
+impl<O: Output + ?Sized, T: StoresAs<O::Element>> Receives<T> for O {}
 
 /// A result's element type that is the output's. The result's stands first, so that the output's can be inferred.
 #[diagnostic::on_unimplemented(
