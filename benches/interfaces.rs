@@ -28,8 +28,8 @@ fn calls(criterion: &mut Criterion) {
         let mut scratch = vec![0_u8; kernel.scratch_bytes() + SCRATCH_ALIGN];
         let scratch = scratch.as_mut_ptr().wrapping_add(scratch.as_ptr().align_offset(SCRATCH_ALIGN));
         let (x, y, z) = (a.as_ptr().cast(), b.as_ptr().cast(), out.as_mut_ptr().cast());
-        // SAFETY: the step describes these three matrices.
         group.bench_function("kernel", |it| {
+            // SAFETY: the step describes these three matrices.
             it.iter(|| unsafe { black_box(&kernel).run(x, y, z, &Update::OVERWRITE, scratch) })
         });
 

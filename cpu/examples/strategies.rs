@@ -32,7 +32,7 @@ fn generate(rng: &mut impl Rng) -> Option<Case> {
 
     let mut axes: Vec<_> = drawn.iter().map(|&(extent, _)| Axis { extent, strides: [0; 3] }).collect();
     let (mut terms, mut bytes) = (Vec::new(), [0; 3]);
-    for tensor in 0..3 {
+    for (tensor, bytes) in bytes.iter_mut().enumerate() {
         let mut order: Vec<_> = (0..axes.len()).filter(|&axis| drawn[axis].1[tensor]).collect();
         order.sort_by_cached_key(|&axis| if rng.random_bool(0.5) { axis } else { rng.random_range(0..6) });
         let mut stride = 1;
@@ -40,7 +40,7 @@ fn generate(rng: &mut impl Rng) -> Option<Case> {
             axes[axis].strides[tensor] = stride as isize;
             stride *= axes[axis].extent;
         }
-        bytes[tensor] = stride * scalar.size();
+        *bytes = stride * scalar.size();
         terms.push(order.iter().map(|&axis| char::from(b'a' + axis as u8)).collect::<String>());
     }
     let extents: Vec<_> = axes.iter().map(|axis| axis.extent).collect();

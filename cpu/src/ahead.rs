@@ -27,6 +27,10 @@ impl Lines {
         Self { runs: table([start], loops.drain(taken..)), length }
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        size_of_val(&self.runs[..])
+    }
+
     /// At most how many there are.
     pub(crate) fn count(&self) -> usize {
         self.runs.len() * (self.length.div_ceil(LINE) + 1)

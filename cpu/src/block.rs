@@ -49,6 +49,12 @@ impl Block {
         }
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        let movers = self.pack.iter().chain([&self.unpack, &self.merge, &self.copy]).map(Mover::bytes);
+        let lines = self.lines.iter().flatten().map(Lines::bytes);
+        size_of::<Self>() + movers.chain(lines).chain(self.passes.iter().map(Pass::bytes)).sum::<usize>()
+    }
+
     pub(crate) fn only_pass(&self) -> Option<&Pass> {
         self.passes.first().filter(|_| self.passes.len() == 1)
     }

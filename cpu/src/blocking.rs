@@ -130,26 +130,37 @@ impl Blocking {
 
     /// Takes enough of each large tensor's fastest axes to use whole cache lines.
     fn cover_runs(&mut self) {
-        let run = self.blocks.run_bytes;
-        let lone = self.geometry.total(Role::Row) * self.geometry.total(Role::Column) == 1;
+        let geometry = &mut self.geometry;
+        let (size, lone) = (geometry.routines.size, geometry.total(Role::Row) * geometry.total(Role::Column) == 1);
         for tensor in [A, B, OUT] {
-            if self.geometry.bytes(tensor) <= self.blocks.middle_bytes as f64 {
+            if geometry.bytes(tensor) <= self.blocks.middle_bytes as f64 {
                 continue;
             }
-            for dim in self.geometry.dims.iter_mut().filter(|dim| dim.strides[tensor] != 0) {
+            let (run, stored, form) = (self.blocks.run_bytes, geometry.stored[tensor].size(), geometry.form);
+            let mut dims: Vec<_> = geometry.dims.iter_mut().filter(|dim| dim.strides[tensor] != 0).collect();
+            dims.sort_by_key(|dim| dim.strides[tensor].unsigned_abs());
+            let mut covered = 0;
+            for dim in dims {
+                // An axis that overlaps a faster one, as sliding windows do, would multiply the block and add no line.
+                let stride = dim.strides[tensor].unsigned_abs();
+                if stride < covered {
+                    continue;
+                }
                 let run = match dim.role {
                     // A batch brings no reuse, so a block takes little of one that is interleaved with the other axes.
-                    Role::Batch if dim.strides[tensor].unsigned_abs() < LINE => LINE.min(run),
+                    Role::Batch if stride < LINE => LINE.min(run),
                     Role::Batch => 4 * run,
-                    // The operands may lie along different summed axes, which then crowd out the rows and columns.
-                    Role::Depth if lone => 4 * run,
-                    Role::Depth => run / 2,
+                    // The operands may lie along different summed axes, which then crowd out the rows and columns,
+                    // and lengthen each running sum.
+                    Role::Depth if lone && form == Form::Dot => run / 2 * stored,
+                    Role::Depth => run / 2 * stored / size,
                     Role::Row | Role::Column => run,
                 };
-                let wanted = run.div_ceil(dim.strides[tensor].unsigned_abs());
+                let wanted = run.div_ceil(stride);
                 if wanted > dim.block {
                     dim.block = wanted.next_multiple_of(if wanted < dim.grain { 1 } else { dim.grain }).min(dim.extent);
                 }
+                covered = stride.saturating_mul(dim.block);
             }
         }
     }

@@ -45,7 +45,7 @@ pub(crate) fn cycles(blocking: &Blocking) -> f64 {
             // Packing waits for memory, while a tile has arithmetic to get on with.
             memory += traffic;
             if blocking.packed[tensor] {
-                work += 0.3 * traffic;
+                work += 0.5 * traffic;
             } else if geometry.form != Form::Copy
                 && geometry.vectors()[tensor]
                 && !geometry.routines.budget.free_masks

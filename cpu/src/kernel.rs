@@ -146,6 +146,11 @@ impl Kernel {
         self.threads
     }
 
+    /// Roughly, the memory that it holds.
+    pub fn table_bytes(&self) -> usize {
+        self.blocks.iter().map(Block::bytes).chain(self.only_pass.iter().map(Pass::bytes)).sum()
+    }
+
     /// The scratch memory that a run needs.
     pub fn scratch_bytes(&self) -> usize {
         self.shared_bytes() + self.threads * self.seat_bytes()

@@ -66,6 +66,7 @@ pub(crate) struct Mover {
     pub(crate) spare_bytes: usize,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a mover has at most two, and boxing would add a load to each move")]
 enum Stages {
     Direct(Transfer),
     Widen {
@@ -104,6 +105,17 @@ impl Mover {
             }
         };
         Self { parts: loads.map(stages).collect(), spare_bytes }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let tables = |part: &Stages| match part {
+            Stages::Direct(transfer) => transfer.bytes(),
+            Stages::Widen { convert, arrange } => convert.bytes() + arrange.bytes(),
+            Stages::Narrow { direct, old, arrange, convert } => {
+                direct.iter().chain([old, arrange, convert]).map(Transfer::bytes).sum()
+            }
+        };
+        size_of_val(&self.parts[..]) + self.parts.iter().map(tables).sum::<usize>()
     }
 
     /// # Safety

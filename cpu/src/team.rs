@@ -59,6 +59,10 @@ const SEAT: u64 = 1 << 16;
 const JOB: u64 = 1 << 32;
 const FIELD: u64 = SEAT - 1;
 
+fn seats(state: u64) -> u64 {
+    (state / SEAT) & FIELD
+}
+
 /// One thread's jobs, and the helpers that it has asked for.
 struct Team {
     leader: ThreadId,
@@ -74,7 +78,7 @@ unsafe impl Sync for Team {}
 unsafe impl Send for Team {}
 
 impl Team {
-    fn lead(self: &Arc<Self>, seats: usize, job: &Job<'_>) {
+    fn lead(self: &Arc<Self>, helpers: usize, job: &Job<'_>) {
         let state = self.state.load(Relaxed);
         if !state.is_multiple_of(JOB) {
             // A job of this team is calling.
@@ -83,8 +87,8 @@ impl Team {
         // SAFETY: no seat is free or taken, and `Close` waits for the last helper before `job`'s lifetime ends.
         unsafe { *self.job.get() = std::mem::transmute::<*const Job<'_>, *const Job<'static>>(job) };
         let _close = Close(self);
-        self.state.store(state.wrapping_add(JOB) + seats as u64 * SEAT, SeqCst);
-        for _ in self.helpers.load(SeqCst)..seats {
+        self.state.store(state.wrapping_add(JOB) + helpers as u64 * SEAT, SeqCst);
+        for _ in self.helpers.load(SeqCst)..helpers {
             self.helpers.fetch_add(1, SeqCst);
             let team = Arc::clone(self);
             rayon::spawn(move || team.help());
@@ -114,12 +118,11 @@ impl Team {
 
     /// Takes a seat in the open job, unless it is the one already `served`, and works until its units run out.
     fn serve(&self, served: &mut Option<u64>) -> bool {
-        let sit =
-            |state: u64| (state / SEAT & FIELD > 0 && Some(state / JOB) != *served).then(|| state - SEAT + WORKER);
+        let sit = |state: u64| (seats(state) > 0 && Some(state / JOB) != *served).then(|| state - SEAT + WORKER);
         let Ok(state) = self.state.fetch_update(SeqCst, SeqCst, sit) else { return false };
         *served = Some(state / JOB);
         // SAFETY: the job stays alive and unchanged while a seat is taken.
-        unsafe { (**self.job.get())((state / SEAT & FIELD) as usize) };
+        unsafe { (**self.job.get())(seats(state) as usize) };
         self.state.fetch_sub(WORKER, Release);
         true
     }

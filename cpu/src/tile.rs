@@ -111,6 +111,13 @@ pub(crate) struct Pass {
     pub(crate) prefetch: bool,
 }
 
+impl Pass {
+    pub(crate) fn bytes(&self) -> usize {
+        let tables = [&self.batches, &self.rows, &self.columns, &self.depth.runs];
+        size_of::<Self>() + tables.iter().map(|table| size_of_val(&table[..])).sum::<usize>()
+    }
+}
+
 /// The summed axes: from the start of each run, `whole` steps with whole vectors and then `partial` with partial ones.
 /// Only a tile that folds has both.
 #[derive(Clone)]

@@ -125,6 +125,10 @@ impl Transfer {
         Self { entries, outer: table(start, others), inner, along, length, sources, targets, far }
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<isize>() * (2 * (self.outer.len() + self.inner.len()) + self.sources.len() + self.targets.len())
+    }
+
     /// # Safety
     /// The pointers are the block's first elements, the two sides do not overlap, and `update` is valid.
     #[inline]

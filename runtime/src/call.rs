@@ -186,7 +186,8 @@ impl<'a, E, M> Call<'a, E, M> {
         Ok(self.request.plan(&shapes.iter().map(|shape| shape.as_ref().to_vec()).collect::<Vec<_>>())?.into_owned())
     }
 
-    /// A table of the steps for these operands: each one's equation, products, result size and kernel.
+    /// A table of the steps for these operands: each one's equation, products, result size and kernel. Where extents
+    /// that the compiler knows let `eval` use constant loops instead, the steps still hold but the kernels do not run.
     ///
     /// # Errors
     /// If they do not fit the equation, or a result is too large to address.

@@ -94,7 +94,7 @@ macro_rules! elements {
             }
 
             $(#[$gate])?
-            crate::operand::scalar!($type);
+            impl crate::operand::IsElement for crate::operand::Wrapped<$type> {}
         )*
 
         /// Reads an element of any type, as a `T`.

@@ -9,6 +9,9 @@ use einfold_planner::{Label, Term};
 use crate::lower::{Op, Program, Work};
 use crate::{Error, Plan};
 
+/// A longer cell pushes only its own row out of line.
+const MAX_WIDTH: usize = 80;
+
 pub(crate) struct Explanation<'a> {
     pub(crate) plan: &'a Plan,
     /// A plan that is too large to run still has steps to show.
@@ -29,7 +32,7 @@ impl fmt::Display for Explanation<'_> {
 
         let rows = self.rows();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let widths = [0, 1, 2, 3].map(width);
+        let widths = [0, 1, 2, 3].map(|column| width(column).min(MAX_WIDTH));
         for [tensors, equation, products, elements, kernel] in &rows {
             let [a, b, c, d] = widths;
             let line = format!("  {tensors:a$}  {equation:b$}  {products:>c$}  {elements:>d$}  {kernel}");
@@ -57,7 +60,7 @@ impl fmt::Display for Explanation<'_> {
 impl Explanation<'_> {
     fn rows(&self) -> Vec<[String; 5]> {
         let (network, path) = (&self.plan.network, self.plan.path());
-        let mut kernels = self.kernels();
+        let (mut kernels, empty) = (self.kernels(), network.is_empty());
         let spell = |labels: &[Label]| self.plan.equation.spell(&Term { labels: labels.to_vec(), ellipsis: None });
         let elements = |labels: &[Label]| {
             count(
@@ -84,7 +87,7 @@ impl Explanation<'_> {
             rows.push([
                 format!("{left}, {right} -> {}", terms.len()),
                 format!("{},{}->{}", spell(&terms[left]), spell(&terms[right]), spell(labels)),
-                count(if network.is_empty() { Some(0) } else { step.products() }),
+                count(if empty { Some(0) } else { step.products() }),
                 elements(labels),
                 kernels.remove(&Work::Step(index)).unwrap_or_default(),
             ]);

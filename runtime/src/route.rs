@@ -79,7 +79,7 @@ pub trait Updates<E: Infers<L::Shapes>, M: Mode<L::Elements>, L: Operands> {
         E: Fills<E::Result, O::Shape>;
 }
 
-type NewArray<E, T> = Result<<<E as Notation>::Rank as ResultRank>::Of<T>, Error>;
+pub(crate) type NewArray<E, T> = Result<<<E as Notation>::Rank as ResultRank>::Of<T>, Error>;
 
 impl<E: Notation, M: Mode<L::Elements>, L: Operands> Evaluates<E, M, L> for Kernels {
     type Value = NewArray<E, M::Output>;

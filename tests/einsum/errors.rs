@@ -83,3 +83,10 @@ fn a_plan_of_any_size_is_built_and_printed() {
     let tensor = ArrayD::<f32>::zeros(vec![2; 4]);
     assert!(matches!(plan.eval(vec![&tensor; sites.len()]), Err(Error::TooLarge { .. })));
 }
+
+#[test]
+fn a_broadcast_view_beyond_addressing_is_refused() {
+    let one = arr0(1.0_f32);
+    let error = einsum!("ij->", one.broadcast((1 << 43, 1 << 18)).unwrap()).unwrap_err();
+    assert!(matches!(error, Error::TooLarge { what: "an operand", .. }));
+}

@@ -169,3 +169,9 @@ fn rank_sixty_four_works() {
     let reversed = Equation::from_labels(&[&labels], &labels.iter().rev().copied().collect::<Vec<_>>()).unwrap();
     assert_eq!(Plan::new(&reversed, &[shape]).unwrap().eval([&x]).unwrap(), x.t());
 }
+
+#[test]
+fn many_operands_may_have_an_empty_result() {
+    let equation = vec!["i"; 40].join(",") + "->i";
+    assert_eq!(einsum(&equation, vec![Array1::<f64>::zeros(0); 40]).unwrap().shape(), [0]);
+}

@@ -175,3 +175,18 @@ fn a_batch_may_be_summed_or_come_last() -> Result<(), Error> {
     assert_eq!(squares.into_dyn(), plain_loop("ni,ni->in", &views(&x)));
     Ok(())
 }
+
+#[test]
+fn large_intermediates_fit_a_small_stack() {
+    static ONES: [[f64; 74]; 74] = [[1.0; 74]; 74];
+    let chain = || einsum!("ab,cb,dc,ed->ae", ONES, ONES, ONES, ONES)[73][73];
+    let on_thread = std::thread::Builder::new().stack_size(1 << 20).spawn(chain).unwrap();
+    assert_eq!(on_thread.join().unwrap(), 74_f64.powi(3));
+}
+
+#[test]
+fn an_extent_of_one_in_a_type_broadcasts_against_an_unknown_one() {
+    let mut out = [0; 3];
+    einsum!("i,i->i").eval_into((&[2], vec![1, 2, 3]), &mut out).unwrap();
+    assert_eq!(out, [2, 4, 6]);
+}

@@ -66,9 +66,10 @@ fn a_site_in_a_generic_function_keeps_types_and_layouts_apart() {
 
 #[test]
 fn results_stay_right_when_the_store_turns_over() {
-    let ones = Array1::<f64>::ones(6000);
-    for n in (2..6000).chain(2..10) {
-        assert_eq!(einsum("i->", [ones.slice(ndarray::s![..n])]).unwrap()[[]], n as f64);
+    // Each of these programs holds tens of kilobytes of tables.
+    let ones = Array2::<f32>::ones((2000, 3));
+    for n in (500..2000).chain(500..510) {
+        assert_eq!(einsum("ij,j->i", (ones.slice(ndarray::s![..n, ..]), ones.row(0))).unwrap().sum(), 3.0 * n as f32);
     }
 }
 

@@ -124,3 +124,12 @@ fn only_the_result_of_a_mixed_call_is_rounded() {
     let found = einsum!("ij,i->").mixed::<f32, f64>().eval((&x, &difference));
     assert_eq!(found, Ok(1.0));
 }
+
+#[test]
+fn sums_over_overlapping_and_crossing_axes_stay_accurate() {
+    let tenths = vec![0.1_f32; 1 << 22];
+    let windows = einfold::view_strided(&tenths, [90; 4], &[1; 4]).unwrap();
+    assert!((einsum!("ijkl->", windows).unwrap() / (0.1 * 90_f32.powi(4)) - 1.0).abs() < 1e-5);
+    let square = einfold::view(&tenths, [2048, 2048]).unwrap();
+    assert!((einsum!("ij,ji->", square, square).unwrap() / (0.01 * 2048.0 * 2048.0) - 1.0).abs() < 1e-5);
+}

@@ -108,7 +108,7 @@ proptest! {
 /// Each has an intermediate far larger than a chunk's, and a last chunk that is shorter than the others.
 #[test]
 fn chunks_give_what_the_steps_give_one_by_one() {
-    let cases: [(&str, &[&[usize]], [&str; 2]); 3] = [
+    let cases: [(_, &[&[usize]], _); 3] = [
         ("eab,ebc,ecd->ead", &[&[70_001, 3, 3], &[70_001, 3, 3], &[70_001, 3, 4]], ["eab,ebc->eac", "eac,ecd->ead"]),
         ("ei,ijx,ej->xe", &[&[50_003, 6], &[6, 7, 2], &[50_003, 7]], ["ei,ijx->ejx", "ejx,ej->xe"]),
         ("eip,ijq,ejk->ek", &[&[40_009, 9, 2], &[9, 9, 3], &[40_009, 9, 2]], ["eip,ijq->ej", "ej,ejk->ek"]),

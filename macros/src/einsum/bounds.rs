@@ -2,7 +2,8 @@
 //!
 //! A macro cannot see types, so each requirement becomes a trait of its own whose "not implemented" message is the
 //! error to show. These fail under `cargo check`, which a `const` assertion would not. Each is asked of the `Next` of
-//! the one before, so that the first to fail silences the rest.
+//! the one before, so that the first to fail silences the rest. Generic parameters begin with `__`, because a
+//! macro's hygiene does not keep them apart from the caller's types.
 
 use std::collections::HashMap;
 
@@ -12,8 +13,9 @@ use quote::{format_ident, quote};
 
 use super::check::{Checked, counted};
 
-/// The highest rank that a type can state.
+/// The highest rank whose extents a type can state, and the highest that it can count.
 pub(super) const MAX_TYPED_RANK: usize = 8;
+const MAX_COUNTED_RANK: usize = 16;
 
 /// Implements `Infers`, `Accepts` and `Fills` for the equation's type. `rt` is the run time's module.
 pub(super) fn bounds(checked: &Checked, name: &Ident, needs_extents: bool) -> TokenStream {
@@ -28,18 +30,22 @@ pub(super) fn bounds(checked: &Checked, name: &Ident, needs_extents: bool) -> To
 
     let stated = equation.output().labels.iter().rev().filter(|_| states_extents(equation, equation.output()));
     let result = stated.fold(quote!(rt::Point), |rest, &label| {
-        let first =
-            axes.iter().find(|axis| axis.label == label).map_or(quote!(rt::Unknown), |axis| axis.extent.clone());
-        quote!(rt::Axis<#first, #rest>)
+        // An extent of 1 in a type may still broadcast against one that is unknown.
+        let extent = match checked.declared[label].map(Literal::usize_unsuffixed) {
+            Some(declared) => quote!(rt::Exactly<#declared>),
+            None => combined(&axes, label, &quote!(And)).unwrap_or(quote!(rt::Unknown)),
+        };
+        quote!(rt::Axis<#extent, #rest>)
     });
-    let accepts = accepts.implement(&quote!(L: rt::Shapes), &quote!(rt::Accepts<L> for #name), &quote!());
+    let accepts = accepts.implement(&quote!(__L: rt::Shapes), &quote!(rt::Accepts<__L> for #name), &quote!());
     let known = quote!(
-        const OUTPUT: rt::Known = S::KNOWN;
+        const OUTPUT: rt::Known = __S::KNOWN;
     );
-    let fills = fills.implement(&quote!(R: rt::Shape, S: rt::Shape), &quote!(rt::Fills<R, S> for #name), &known);
+    let fills =
+        fills.implement(&quote!(__R: rt::Shape, __S: rt::Shape), &quote!(rt::Fills<__R, __S> for #name), &known);
     quote! {
-        impl<L: rt::Shapes> rt::Infers<L> for #name {
-            type Family = L::Family;
+        impl<__L: rt::Shapes> rt::Infers<__L> for #name {
+            type Family = __L::Family;
             type Result = #result;
         }
         #accepts
@@ -98,7 +104,7 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// Requires the operands `L` to fit, and returns their axes.
+    /// Requires the operands `__L` to fit, and returns their axes.
     fn operands(&mut self, declared: &[Option<usize>]) -> Vec<Axis> {
         let (equation, mut axes) = (self.equation, Vec::<Axis>::new());
         let count = equation.inputs().len();
@@ -107,9 +113,9 @@ impl<'a> Chain<'a> {
             marked: &|term, _| term < count,
             help: "pass one operand for each term before `->`",
         };
-        self.one_of(&quote!(L::Count), [count], None, &complaint);
+        self.one_of(&quote!(__L::Count), [count], None, &complaint);
 
-        let rests = std::iter::successors(Some(quote!(L)), |rest| Some(quote!(<#rest as rt::Shapes>::Rest)));
+        let rests = std::iter::successors(Some(quote!(__L)), |rest| Some(quote!(<#rest as rt::Shapes>::Rest)));
         for ((operand, term), rest) in equation.inputs().iter().enumerate().zip(rests) {
             let shape = quote!(<#rest as rt::Shapes>::First);
             self.rank(&shape, operand, term, &format!("operand {operand}"));
@@ -117,8 +123,8 @@ impl<'a> Chain<'a> {
                 let axis = Axis { label, at: (operand, axis), extent };
                 if let Some(declared) = declared[label] {
                     self.as_declared(&axis, declared);
-                } else if let Some(earlier) = axes.iter().rfind(|earlier| earlier.label == label) {
-                    self.as_earlier(&axis, earlier);
+                } else if let Some(wanted) = combined(&axes, label, &quote!(Or)) {
+                    self.as_earlier(&axis, &axes, &wanted);
                 }
                 axes.push(axis);
             }
@@ -138,16 +144,16 @@ impl<'a> Chain<'a> {
         self.one_of(&axis.extent, [declared], None, &complaint);
     }
 
-    fn as_earlier(&mut self, axis: &Axis, earlier: &Axis) {
-        let (name, first, second) = (self.equation.name(axis.label), earlier.at.0, axis.at.0);
+    fn as_earlier(&mut self, axis: &Axis, axes: &[Axis], wanted: &TokenStream) {
+        let (name, operand) = (self.equation.name(axis.label), axis.at.0);
+        let earlier: Vec<_> = axes.iter().filter(|it| it.label == axis.label).map(|it| it.at).collect();
+        let place = if let [(only, _)] = earlier[..] { format!("in operand {only}") } else { "earlier".into() };
         let complaint = Complaint {
-            message: format!(
-                "label `{name}` has extent {{WANTED}} in operand {first}, but {{FOUND}} in operand {second}"
-            ),
-            marked: &|term, position| position.is_some_and(|it| [axis.at, earlier.at].contains(&(term, it))),
+            message: format!("label `{name}` has extent {{WANTED}} {place}, but {{FOUND}} in operand {operand}"),
+            marked: &|term, position| position.is_some_and(|it| (term, it) == axis.at || earlier.contains(&(term, it))),
             help: "give the axes of one label the same extent",
         };
-        self.equal(&axis.extent, &earlier.extent, &complaint);
+        self.equal(&axis.extent, wanted, &complaint);
     }
 
     /// Refuses operands that are all of fixed size, which would have to be planned from their types.
@@ -158,18 +164,18 @@ impl<'a> Chain<'a> {
             marked: &|term, _| term < count,
             help: "declare them after the operands, as in `; i = 3, j = 3`",
         };
-        let name = self.require(&quote!(Family), &quote!(L::Family), &complaint);
+        let name = self.require(&quote!(Family), &quote!(__L::Family), &complaint);
         for family in [quote!(Dynamic), quote!(Partial), quote!(Numbers)] {
             self.allow(&name, &quote!(), &quote!(rt::#family));
         }
     }
 
-    /// Requires an output `S` to fit a result `R`.
+    /// Requires an output `__S` to fit a result `__R`.
     fn output(&mut self) {
         let (equation, output) = (self.equation, self.equation.output());
         let index = equation.inputs().len();
-        self.rank(&quote!(S), index, output, "the output");
-        let pairs = extents(equation, quote!(S), output).zip(extents(equation, quote!(R), output));
+        self.rank(&quote!(__S), index, output, "the output");
+        let pairs = extents(equation, quote!(__S), output).zip(extents(equation, quote!(__R), output));
         for (position, (&label, (found, wanted))) in output.labels.iter().zip(pairs).enumerate() {
             let name = equation.name(label);
             let complaint = Complaint {
@@ -184,11 +190,14 @@ impl<'a> Chain<'a> {
     /// Requires a tensor to have as many axes as its term names.
     fn rank(&mut self, shape: &TokenStream, index: usize, term: &Term, tensor: &str) {
         let (labels, spelled) = (term.labels.len(), self.equation.spell(term));
-        let (needs, most) = if term.ellipsis.is_some() { ("at least ", MAX_TYPED_RANK) } else { ("", labels) };
+        let (needs, most) = if term.ellipsis.is_some() { ("at least ", MAX_COUNTED_RANK) } else { ("", labels) };
         let complaint = Complaint {
             message: format!("{tensor} has rank {{FOUND}}, but its term `{spelled}` needs {needs}rank {labels}"),
             marked: &|term, _| term == index,
-            help: "give the term one label for each axis",
+            help: match (index, self.equation.inputs().len()) {
+                (0, 1) => "give the term one label for each axis; to a value, pass a lone operand as `(&a,)`",
+                _ => "give the term one label for each axis",
+            },
         };
         let columns = (most == 1).then(|| quote!(<#shape as rt::Shape>::Columns));
         self.one_of(&quote!(<#shape as rt::Shape>::Rank), labels..=most, columns, &complaint);
@@ -204,10 +213,10 @@ impl<'a> Chain<'a> {
     ) {
         let (found, extra) = (self.read(found), columns.clone().unwrap_or(quote!(())));
         let name =
-            self.require(&quote!(Extra, const KNOWN: bool, const FOUND: usize), &quote!(#extra, #found), complaint);
-        self.allow(&name, &quote!(Extra), &quote!(Extra, false, 0));
+            self.require(&quote!(__Extra, const KNOWN: bool, const FOUND: usize), &quote!(#extra, #found), complaint);
+        self.allow(&name, &quote!(__Extra), &quote!(__Extra, false, 0));
         for number in allowed.into_iter().map(Literal::usize_unsuffixed) {
-            self.allow(&name, &quote!(Extra), &quote!(Extra, true, #number));
+            self.allow(&name, &quote!(__Extra), &quote!(__Extra, true, #number));
         }
         if columns.is_some() {
             self.allow(&name, &quote!(), &quote!(rt::Exactly<1>, true, 2));
@@ -219,16 +228,16 @@ impl<'a> Chain<'a> {
         let (found, wanted) = (self.read(found), self.read(wanted));
         let generics = quote!(const KNOWN: bool, const FOUND: usize, const STATED: bool, const WANTED: usize);
         let name = self.require(&generics, &quote!(#found, #wanted), complaint);
-        self.allow(&name, &quote!(const K: bool, const N: usize), &quote!(false, 0, K, N));
-        self.allow(&name, &quote!(const N: usize), &quote!(true, N, false, 0));
-        self.allow(&name, &quote!(const N: usize), &quote!(true, N, true, N));
+        self.allow(&name, &quote!(const __K: bool, const __N: usize), &quote!(false, 0, __K, __N));
+        self.allow(&name, &quote!(const __N: usize), &quote!(true, __N, false, 0));
+        self.allow(&name, &quote!(const __N: usize), &quote!(true, __N, true, __N));
     }
 
     /// Binds two const parameters to a `Number`, because only those can be shown in a message.
     fn read(&mut self, number: &TokenStream) -> TokenStream {
         // Binding the same type twice would leave the compiler unable to choose between the clauses.
         let bound = self.numbers.entry(number.to_string()).or_insert_with(|| {
-            let [known, value] = ["K", "N"].map(|letter| format_ident!("{letter}{}", self.parameters.len()));
+            let [known, value] = ["K", "N"].map(|letter| format_ident!("__{letter}{}", self.parameters.len()));
             self.parameters.push(quote!(const #known: bool, const #value: usize));
             self.clauses.push(quote!(#number: rt::Is<It = rt::Number<#known, #value>>));
             quote!(#known, #value)
@@ -245,7 +254,7 @@ impl<'a> Chain<'a> {
             #[diagnostic::on_unimplemented(message = #message, label = #help, note = #excerpt)]
             pub trait #name<#generics> { type Next; }
         });
-        let next = format_ident!("Passed{}", self.traits.len());
+        let next = format_ident!("__Passed{}", self.traits.len());
         self.clauses.push(quote!(#passed: #name<#arguments, Next = #next>));
         self.parameters.push(quote!(#next));
         self.passed = quote!(#next);
@@ -258,6 +267,12 @@ impl<'a> Chain<'a> {
             quote!(#[diagnostic::do_not_recommend] impl<#generics> #name<#arguments> for () { type Next = (); });
         self.traits.last_mut().expect("a requirement was declared").extend(allowed);
     }
+}
+
+/// A label's extents, joined by one of `Length`'s operators.
+fn combined(axes: &[Axis], label: Label, operator: &TokenStream) -> Option<TokenStream> {
+    let extents = axes.iter().filter(|axis| axis.label == label).map(|axis| axis.extent.clone());
+    extents.reduce(|first, next| quote!(<#first as rt::Length>::#operator<#next>))
 }
 
 /// Whether types can say which extent each of a term's labels has.

@@ -80,9 +80,13 @@ impl Entry {
         }
     }
 
-    /// Roughly, its memory in units of one kernel's.
-    fn weight(&self) -> usize {
-        1 + self.program.whole.len() + self.program.chunks.as_ref().map_or(0, |chunks| 2 * chunks.ops.len())
+    /// Roughly, its memory.
+    fn bytes(&self) -> usize {
+        let chunked =
+            self.program.chunks.iter().flat_map(|chunks| chunks.ops.iter().chain(chunks.last.iter().flatten()));
+        let ops = self.program.whole.iter().chain(chunked).map(|op| size_of_val(op) + op.kernel.table_bytes());
+        size_of::<Self>()
+            + self.key.iter().map(|it| size_of_val(it) + size_of_val(&it.axes[..])).chain(ops).sum::<usize>()
     }
 }
 
@@ -114,11 +118,10 @@ impl Slots {
 struct Store {
     young: HashMap<u64, Arc<Entry>>,
     old: HashMap<u64, Arc<Entry>>,
-    young_weight: usize,
+    young_bytes: usize,
 }
 
-/// The kernels in one generation.
-const GENERATION: usize = 4096;
+const GENERATION_BYTES: usize = 16 << 20;
 
 static STORE: LazyLock<RwLock<Store>> = LazyLock::new(RwLock::default);
 
@@ -136,9 +139,9 @@ pub(crate) fn fetch(hash: u64) -> Option<Arc<Entry>> {
 
 pub(crate) fn keep(hash: u64, entry: &Arc<Entry>) {
     let mut store = STORE.write().unwrap_or_else(PoisonError::into_inner);
-    if store.young_weight >= GENERATION {
+    if store.young_bytes >= GENERATION_BYTES {
         *store = Store { old: std::mem::take(&mut store.young), ..Store::default() };
     }
-    store.young_weight += entry.weight();
+    store.young_bytes += entry.bytes();
     store.young.insert(hash, Arc::clone(entry));
 }

@@ -26,7 +26,7 @@ pub(super) struct Input {
 }
 
 impl Input {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn read<C: Compute>(self, index: usize) -> C {
         let value = element::read::<C>(self.origin, index, self.scalar);
         if self.conjugated { value.conjugate() } else { value }
@@ -44,12 +44,12 @@ pub(super) struct Run<'a, C, T, const WIDE: bool> {
 
 type Offsets = [usize; 3];
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn moved(at: Offsets, along: Loop, index: usize) -> Offsets {
     [at[0] + index * along.strides[0], at[1] + index * along.strides[1], at[2] + index * along.strides[2]]
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn moved_in(mut at: Offsets, nest: &Nest, mut index: usize) -> Offsets {
     for level in 0..nest.len {
         let along = nest.loops[level];
@@ -63,7 +63,7 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
     /// The elements that fill two registers.
     const WIDTH: usize = if WIDE { 64 } else { 32 } / size_of::<C>();
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn all(&self) {
         let Step { rows, columns, depth, .. } = *self.step;
         let strided = |it: Loop| it.strides[0] > 1 || it.strides[1] > 1;
@@ -89,7 +89,7 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn row_of_tiles(&self, at: Offsets, height: usize, width: usize) {
         let columns = self.step.columns;
         for tile in 0..columns.extent / width {
@@ -106,7 +106,7 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn tile(&self, at: Offsets, height: usize, width: usize) {
         let Step { rows, columns, depth, .. } = *self.step;
         let sums = self.sums(at, depth, [(rows, height), (columns, width)]);
@@ -118,7 +118,7 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
     }
 
     /// One sum, with the lanes along its depth.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn dot(&self, at: Offsets) {
         let (depth, width) = (self.step.depth, Self::WIDTH);
         let whole = Loop { extent: depth.extent / width, strides: moved([0; 3], depth, width) };
@@ -135,7 +135,7 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
     }
 
     /// The sums over the summed loops and `depth`, for the first so many indices of two other loops.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn sums(
         &self,
         at: Offsets,
@@ -175,7 +175,7 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
         sums
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn add_term(&self, sum: C, at: Offsets) -> C {
         match self.inputs {
             [Some(a), Some(b)] => sum.plus_product::<WIDE>(a.read(at[0]), b.read(at[1])),
@@ -184,7 +184,7 @@ impl<C: Compute, T: Element, const WIDE: bool> Run<'_, C, T, WIDE> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn write(&self, offset: usize, mut result: C) {
         let to = self.out.add(offset);
         if let Some(alpha) = self.factors.alpha.filter(|_| self.inputs[1].is_some()) {

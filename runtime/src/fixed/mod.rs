@@ -1,4 +1,6 @@
 //! Contractions whose extents the compiler knows, as inlined loops with constant bounds and no heap.
+//!
+//! A debug build does not inline them: it could fold nothing, and would keep every copy's variables on the stack.
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "the loops run only on tensors that `Gather` has found to be as expected")]
 
@@ -17,10 +19,11 @@ use crate::mode::Mode;
 use crate::operand::shape::{Known, MAX_TYPED_RANK, Shapes};
 use crate::operand::{MAX_TUPLE, Operand, Operands, Output, Visitor};
 use crate::result::{Plain, ResultRank};
+use crate::route::NewArray;
 use crate::site::{Fills, Infers, Written};
 use crate::{Context, Element, Error};
 use loops::{Input, Run};
-use program::{Expected, MAX_BYTES, Place, Program};
+use program::{Expected, MAX_BYTES, MAX_SCRATCH_BYTES, Place, Program};
 
 /// Up to this many terms for each index of a batch, the loops are faster than the kernels. Measured.
 const MOST_BATCH_TERMS: usize = 512;
@@ -73,7 +76,7 @@ impl<E: Written, M: Mode<L::Elements>, L: Operands<Shapes: Shapes>, T: Target> C
 }
 
 /// Evaluates operands that have all their extents in their types.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn eval_plain<E, M, L, F>(request: &Request<'_>, operands: &L) -> F::Value
 where
     E: Written + Infers<L::Shapes>,
@@ -81,7 +84,7 @@ where
     L: Operands<Shapes: Shapes>,
     F: Plain<E::Result, M::Output>,
 {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn fill<P: Compiled, T: Element>(request: &Request<'_>, operands: &impl Operands, out: *mut T) {
         const {
             assert!(
@@ -117,10 +120,7 @@ where
 
 /// Evaluates to a new ndarray, or gives `None` if the kernels have to.
 #[inline]
-pub(crate) fn eval_batch<E, M, L>(
-    request: &Request<'_>,
-    operands: &L,
-) -> Option<Result<<E::Rank as ResultRank>::Of<M::Output>, Error>>
+pub(crate) fn eval_batch<E, M, L>(request: &Request<'_>, operands: &L) -> Option<NewArray<E, M::Output>>
 where
     E: Written,
     M: Mode<L::Elements>,
@@ -167,7 +167,7 @@ where
 }
 
 /// Writes an output, or gives `false` if the kernels have to.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn update<E, M, L, O, const ALL_FIXED: bool>(
     request: &Request<'_>,
     operands: &L,
@@ -180,7 +180,7 @@ where
     L: Operands<Shapes: Shapes>,
     O: Output + ?Sized,
 {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn update<P: Compiled, O: Output + ?Sized, const ALL_FIXED: bool>(
         request: &Request<'_>,
         operands: &impl Operands,
@@ -244,7 +244,7 @@ struct Gather<P> {
 }
 
 impl<P: Compiled> Visitor for Gather<P> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn operand<O: Operand + ?Sized>(&mut self, operand: &O) {
         let index = self.count;
         self.count += 1;
@@ -256,7 +256,7 @@ impl<P: Compiled> Visitor for Gather<P> {
 }
 
 impl<P: Compiled> Gather<P> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn operands(operands: &impl Operands) -> Self {
         let (origins, conjugated, batch_strides) = ([std::ptr::null(); _], [false; _], [0; _]);
         let mut gather =
@@ -267,7 +267,7 @@ impl<P: Compiled> Gather<P> {
     }
 
     /// Compares a tensor with its term, and returns its stride along the batch.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn check<O: Operand + ?Sized>(&mut self, term: usize, tensor: &O) -> isize {
         let (mut axes, rank, mut batch_stride) = (tensor.axes(), P::TERMS[term].len(), 0_isize);
         self.fits &= axes.len() == rank || (rank == 1 && tensor.is_column());
@@ -287,12 +287,12 @@ impl<P: Compiled> Gather<P> {
     }
 
     /// The extent of the batch, if the loops apply and their path is the best for it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn batch(&self) -> Option<usize> {
         Some(self.batch.unwrap_or(1)).filter(|&batch| self.fits && batch >= P::PROGRAM.least_batch.max(1))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn run_batch<T: Element>(
         &self,
         out: *mut T,
@@ -328,13 +328,21 @@ impl<P: Compiled> Gather<P> {
     }
 
     /// Runs so many indices of the batch, with the widest registers that repay the call.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn run<T: Element>(&self, out: *mut T, stride: isize, count: usize, factors: Factors<P::Compute>) {
         #[cfg(target_arch = "x86_64")]
-        if const { P::PROGRAM.has_batch || P::PROGRAM.wide_terms >= WIDE_TERMS }
-            && std::arch::is_x86_feature_detected!("avx2")
-            && std::arch::is_x86_feature_detected!("fma")
-        {
+        if const { P::PROGRAM.has_batch || P::PROGRAM.wide_terms >= WIDE_TERMS } {
+            // Out of line, or its scratch memory would be on the stack beside the wide copy's.
+            #[inline(never)]
+            unsafe fn narrow<P: Compiled, T: Element>(
+                gathered: &Gather<P>,
+                out: *mut T,
+                stride: isize,
+                count: usize,
+                factors: Factors<P::Compute>,
+            ) {
+                gathered.with_scratch::<T, false>(out, stride, count, factors);
+            }
             #[target_feature(enable = "avx2,fma")]
             unsafe fn wide<P: Compiled, T: Element, const UPDATES: bool>(
                 gathered: &Gather<P>,
@@ -350,14 +358,18 @@ impl<P: Compiled> Gather<P> {
                     if UPDATES { factors } else { Factors::OVERWRITE },
                 );
             }
-            let wide = if factors.is_overwrite() { wide::<P, T, false> } else { wide::<P, T, true> };
-            return wide(self, out, stride, count, factors);
+            let copy = match std::arch::is_x86_feature_detected!("avx2") && std::arch::is_x86_feature_detected!("fma") {
+                true if factors.is_overwrite() => wide::<P, T, false>,
+                true => wide::<P, T, true>,
+                false => narrow::<P, T>,
+            };
+            return copy(self, out, stride, count, factors);
         }
         self.with_scratch::<T, { cfg!(target_arch = "aarch64") }>(out, stride, count, factors);
     }
 
     /// An array's length cannot depend on `P`, so the scratch memory is the first of a few sizes that is enough.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn with_scratch<T: Element, const WIDE: bool>(
         &self,
         out: *mut T,
@@ -371,14 +383,14 @@ impl<P: Compiled> Gather<P> {
                     let mut scratch = MaybeUninit::<[u128; $bytes / 16]>::uninit();
                     self.entries::<T, WIDE>(scratch.as_mut_ptr().cast(), out, stride, count, factors);
                 } else)* {
-                    unreachable!("a path holds at most a dozen intermediates at once");
+                    unreachable!("a program that needs more does not apply");
                 }
             };
         }
-        sizes!(2 << 10, 16 << 10, 2 * MAX_BYTES, 16 * MAX_BYTES);
+        sizes!(2 << 10, 16 << 10, MAX_BYTES, MAX_SCRATCH_BYTES);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn entries<T: Element, const WIDE: bool>(
         &self,
         scratch: *mut P::Compute,
@@ -396,7 +408,7 @@ impl<P: Compiled> Gather<P> {
     }
 
     /// The steps that depend on the batch, or those that do not.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn steps<T: Element, const WIDE: bool, const BATCHED: bool>(
         &self,
         scratch: *mut P::Compute,

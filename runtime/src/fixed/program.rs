@@ -9,6 +9,9 @@ use crate::site::Form;
 /// The largest tensor that the loops take, or keep on the stack.
 pub(super) const MAX_BYTES: usize = 64 << 10;
 
+/// The most of the stack that all intermediates take together.
+pub(super) const MAX_SCRATCH_BYTES: usize = 3 * MAX_BYTES;
+
 /// A sum for each operand, and a product for each but one.
 pub(super) const MAX_STEPS: usize = 2 * MAX_TUPLE - 1;
 
@@ -202,6 +205,7 @@ impl Program {
         if builder.find_extents(operands) {
             builder.build(operands, output, MAX_BYTES / element_size);
         }
+        builder.program.applies &= builder.program.scratch_elements * element_size <= MAX_SCRATCH_BYTES;
         builder.program
     }
 }

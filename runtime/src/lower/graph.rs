@@ -90,9 +90,9 @@ impl Graph {
                 reader: 0,
             }];
             graph.push(None, 0, &[], Work::Clear)?;
-        } else if path.steps().is_empty() {
-            graph.push(None, 0, &[], Work::Reduce(0))?;
         } else {
+            // Only a broadcast view can be this large.
+            target.operands.iter().try_for_each(|it| check_size("an operand", it.axes.iter().map(|axis| axis.0)))?;
             graph.follow(network, path)?;
         }
         let output = graph.tensors.len() - 1;
@@ -101,6 +101,9 @@ impl Graph {
     }
 
     fn follow(&mut self, network: &Network, path: &Path) -> Result<(), Error> {
+        if path.steps().is_empty() {
+            self.push(None, 0, &[], Work::Reduce(0))?;
+        }
         let mut results = Vec::with_capacity(path.steps().len());
         for (index, step) in network.steps(path.steps()).enumerate() {
             let [a, b] = step.operands.map(|number| match number.checked_sub(network.operands()) {

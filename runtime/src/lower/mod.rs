@@ -123,18 +123,16 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     let output_shape = network.output_shape();
     let output_elements = output_shape.iter().product();
     let mut program = Program { output_shape, output_elements, clears: network.is_empty(), ..Program::default() };
-    if output_elements == 0 {
-        return Ok(program);
+    if output_elements > 0 {
+        let mut chooser = Chooser::new();
+        let mut graph = Graph::new(network, path, target)?;
+        let mut cycles = arrange::arrange(&mut graph, &mut chooser);
+        if cycles >= 2.0 * einfold_cpu::CYCLES_PER_THREAD {
+            program.threads = Some((target.threads)());
+        }
+        let chunking = chunks::choose(&mut graph, &mut chooser, &mut cycles, program.threads.unwrap_or(1));
+        emit::emit(&graph, chunking, &mut chooser, cycles, &mut program);
     }
-    let mut chooser = Chooser::new();
-    let mut graph = Graph::new(network, path, target)?;
-    let mut cycles = arrange::arrange(&mut graph, &mut chooser);
-    if cycles >= 2.0 * einfold_cpu::CYCLES_PER_THREAD {
-        program.threads = Some((target.threads)());
-    }
-    let threads = program.threads.unwrap_or(1);
-    let chunking = chunks::choose(&mut graph, &mut chooser, &mut cycles, threads);
-    emit::emit(&graph, chunking, &mut chooser, cycles, &mut program);
     if network.operands() > MAX_TUPLE {
         let bytes = (Address::OPERANDS + network.operands()) * size_of::<usize>();
         program.bases_offset = Some(program.workspace_bytes);

@@ -79,34 +79,41 @@ rows! {
 
 by_deref!([A: Nested] Vec<A> => [A], mut [A: Nested]);
 
-/// Makes an element type a tensor of rank 0. One impl for all would overlap with the one for references.
-macro_rules! scalar {
-    ($type:ty) => {
-        // SAFETY: it is its own only element.
-        #[diagnostic::do_not_recommend]
-        unsafe impl $crate::Operand for $type {
-            type Element = Self;
-            type Shape = $crate::operand::shape::Point;
+/// Stands for an element type. No other crate can implement [`IsElement`] for it, which is how the compiler knows that
+/// the impl below does not overlap with the one for references.
+pub struct Wrapped<T>(std::marker::PhantomData<T>);
 
-            #[inline]
-            fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
-                std::iter::empty()
-            }
+pub trait IsElement {}
 
-            #[inline]
-            fn origin(&self) -> *const Self {
-                self
-            }
-        }
+// One impl for all element types lets a literal take the type of the other operands.
+// SAFETY: it is its own only element.
+#[diagnostic::do_not_recommend]
+unsafe impl<T: Element> Operand for T
+where
+    Wrapped<T>: IsElement,
+{
+    type Element = T;
+    type Shape = Point;
 
-        // SAFETY: as above.
-        #[diagnostic::do_not_recommend]
-        unsafe impl $crate::Output for $type {
-            #[inline]
-            fn origin_mut(&mut self) -> *mut Self {
-                self
-            }
-        }
-    };
+    #[inline]
+    fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+        std::iter::empty()
+    }
+
+    #[inline]
+    fn origin(&self) -> *const T {
+        self
+    }
 }
-pub(crate) use scalar;
+
+// SAFETY: as above.
+#[diagnostic::do_not_recommend]
+unsafe impl<T: Element> Output for T
+where
+    Wrapped<T>: IsElement,
+{
+    #[inline]
+    fn origin_mut(&mut self) -> *mut T {
+        self
+    }
+}

@@ -11,7 +11,7 @@ mod ndarray;
 pub(crate) mod shape;
 mod slice;
 
-pub(crate) use array::scalar;
+pub(crate) use array::{IsElement, Wrapped};
 pub use conj::{Conj, conj, conj_if};
 pub(crate) use list::{MAX_TUPLE, for_each_tuple};
 pub use list::{Operands, Visitor};

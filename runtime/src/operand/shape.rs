@@ -31,7 +31,7 @@ impl<T> Is for T {
     type It = T;
 }
 
-/// Counts one further, up to the most operands. Beyond that the count is unknown.
+/// Counts one further, and stops at one past the most operands.
 pub trait Next {
     /// One more.
     type Next: Next;
@@ -41,10 +41,10 @@ macro_rules! successors {
     ($($n:literal)*) => { $(impl Next for Exactly<$n> { type Next = Exactly<{ $n + 1 }>; })* };
 }
 
-successors!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+successors!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
 
-impl Next for Exactly<MAX_TUPLE> {
-    type Next = Unknown;
+impl Next for Exactly<17> {
+    type Next = Self;
 }
 
 impl Next for Unknown {
@@ -57,16 +57,24 @@ pub trait Length {
     const VALUE: usize;
     /// The family of a row of this length.
     type Family: Family;
+    /// This if it is known, else the other.
+    type Or<Other: Length>: Length;
+    /// The other if this is known, else unknown.
+    type And<Other: Length>: Length;
 }
 
 impl<const N: usize> Length for Exactly<N> {
     const VALUE: usize = N;
     type Family = Arrays;
+    type Or<Other: Length> = Self;
+    type And<Other: Length> = Other;
 }
 
 impl Length for Unknown {
     const VALUE: usize = Known::UNKNOWN;
     type Family = Partial;
+    type Or<Other: Length> = Other;
+    type And<Other: Length> = Self;
 }
 
 /// What a shape's type says of it, as a value for const evaluation.

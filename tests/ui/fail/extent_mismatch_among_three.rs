@@ -1,5 +1,5 @@
 use einfold::einsum;
 
 fn main() {
-    let _ = einsum!("i,i,i->", [1.0; 3], [1.0; 4], [1.0; 3]);
+    let _ = einsum!("i,i,i->", [1.0; 3], vec![1.0; 3], [1.0; 4]);
 }
