@@ -22,6 +22,7 @@ impl<C: Compute> Factors<C> {
         Self { alpha: unless_one(alpha), beta: unless_one(beta), adds: beta != cast(0_i32) }
     }
 
+    #[cfg(target_arch = "x86_64")]
     #[inline]
     pub(crate) fn is_overwrite(&self) -> bool {
         self.alpha.is_none() && !self.adds

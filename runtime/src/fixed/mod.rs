@@ -29,6 +29,7 @@ use program::{Expected, MAX_BYTES, MAX_SCRATCH_BYTES, Place, Program};
 const MOST_BATCH_TERMS: usize = 512;
 
 /// From this many terms, the loops repay a call to a copy that is compiled for wider registers. Measured.
+#[cfg(target_arch = "x86_64")]
 const WIDE_TERMS: usize = 512;
 
 /// The terms that are worth one more thread, and that a thread takes at a time.
