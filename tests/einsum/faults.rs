@@ -70,7 +70,7 @@ fn an_empty_sum_overwrites_a_stale_output() {
     let (a, b, mut out) =
         (Array4::<f64>::zeros((2, 0, 6, 8)), Array4::zeros((2, 6, 0, 8)), Array4::from_elem((2, 6, 2, 6), f64::NAN));
     einsum!("jnbf,menf->jbme").eval_into((&a, &b), &mut out).unwrap();
-    assert_eq!(out, Array4::zeros((2, 6, 2, 6)));
+    assert_eq!(out, Array4::<f64>::zeros((2, 6, 2, 6)));
 }
 
 #[test]

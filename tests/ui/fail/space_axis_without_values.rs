@@ -1,0 +1,7 @@
+einfold::search_space! {
+    struct Tile {
+        rows: usize,
+    }
+}
+
+fn main() {}

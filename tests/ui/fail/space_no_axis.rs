@@ -1,0 +1,6 @@
+einfold::search_space! {
+    struct Tile {
+    }
+}
+
+fn main() {}

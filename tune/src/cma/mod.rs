@@ -1,0 +1,210 @@
+//! CMA-ES: minimising a function of real numbers without derivatives.
+
+mod bounds;
+mod distribution;
+mod rates;
+mod state;
+
+use std::ops::RangeInclusive;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use bounds::Bounds;
+use rates::Rates;
+pub use state::CmaState;
+use state::Problem;
+
+/// Two matrices of this order take 1.6 GB.
+const MAX_DIMENSION: usize = 10_000;
+const MAX_POPULATION: usize = 10_000;
+
+/// The settings of a CMA-ES with active covariance updates, diagonal decoding and restarts.
+///
+/// ```
+/// use einfold::tune::Cma;
+///
+/// let rosenbrock = |x: &[f64]| 100.0 * (x[0] * x[0] - x[1]).powi(2) + (x[0] - 1.0).powi(2);
+/// let found = Cma::new(&[0.0, 0.0], 0.5).seed(1).target(1e-10).minimize(rosenbrock)?;
+/// assert!((found.x[0] - 1.0).abs() < 1e-4);
+/// # Ok::<(), einfold::tune::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Cma {
+    start: Vec<f64>,
+    sigma: f64,
+    seed: u64,
+    scales: Option<Vec<f64>>,
+    bounds: Option<Vec<[f64; 2]>>,
+    integers: Vec<usize>,
+    population: Option<usize>,
+    restarts: Option<usize>,
+    max_evaluations: Option<u64>,
+    target: Option<f64>,
+}
+
+/// Why a CMA-ES stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum CmaStop {
+    /// A cost reached the target.
+    Target,
+    /// The evaluations are used up.
+    MaxEvaluations,
+    /// The steps are too short to change the point.
+    StepsVanished,
+    /// The costs of many generations are equal, to rounding.
+    CostsFlat,
+    /// The costs have not improved for a long time.
+    Stagnated,
+    /// The distribution is too thin for `f64`.
+    IllConditioned,
+    /// The steps left the range of `f64`: the function may have no minimum.
+    Diverged,
+}
+
+/// The best point of a CMA-ES.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Found {
+    /// The point.
+    pub x: Vec<f64>,
+    /// Its cost.
+    pub cost: f64,
+    /// How many points were evaluated in all.
+    pub evaluations: u64,
+    /// How many times the search started again.
+    pub restarts: usize,
+    /// Why it stopped, if it has.
+    pub stop: Option<CmaStop>,
+}
+
+impl Cma {
+    /// A search around `start`. The optimum should lie within about three `sigma` of it on each axis.
+    pub fn new(start: &[f64], sigma: f64) -> Self {
+        Self {
+            start: start.to_vec(),
+            sigma,
+            seed: 0,
+            scales: None,
+            bounds: None,
+            integers: Vec::new(),
+            population: None,
+            restarts: None,
+            max_evaluations: None,
+            target: None,
+        }
+    }
+
+    /// The same seed gives the same search. The default is 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Multiplies `sigma` on each axis.
+    pub fn scales(self, scales: &[f64]) -> Self {
+        Self { scales: Some(scales.to_vec()), ..self }
+    }
+
+    /// One range for each axis, which no point leaves. An end may be infinite.
+    pub fn bounds(self, bounds: impl IntoIterator<Item = RangeInclusive<f64>>) -> Self {
+        let bounds = bounds.into_iter().take(MAX_DIMENSION + 1).map(|range| [*range.start(), *range.end()]);
+        Self { bounds: Some(bounds.collect()), ..self }
+    }
+
+    /// The axes that take only whole numbers.
+    pub fn integers(self, axes: &[usize]) -> Self {
+        Self { integers: axes.to_vec(), ..self }
+    }
+
+    /// The points in a generation. The default is `4 + 3·ln(dimension)`; more suit a rugged function.
+    pub fn population(self, population: usize) -> Self {
+        Self { population: Some(population), ..self }
+    }
+
+    /// How often to start again, with twice the population, after converging. The default is 9 if there is a target or
+    /// a budget of evaluations to go on for, and otherwise 0.
+    pub fn restarts(self, restarts: usize) -> Self {
+        Self { restarts: Some(restarts), ..self }
+    }
+
+    /// The most evaluations in all.
+    pub fn max_evaluations(self, evaluations: usize) -> Self {
+        Self { max_evaluations: Some(evaluations as u64), ..self }
+    }
+
+    /// Stops after a generation in which a cost is this low.
+    pub fn target(self, cost: f64) -> Self {
+        Self { target: Some(cost), ..self }
+    }
+
+    /// Runs to the end, calling `cost` on this thread. A NaN counts as worse than any number.
+    ///
+    /// # Errors
+    /// If a setting is not valid, or every cost is NaN or infinity.
+    pub fn minimize(&self, mut cost: impl FnMut(&[f64]) -> f64) -> Result<Found, Error> {
+        self.run(|points| points.map(&mut cost).collect())
+    }
+
+    /// The same search as [`minimize`](Self::minimize), with each generation evaluated on rayon's threads.
+    ///
+    /// # Errors
+    /// As for [`minimize`](Self::minimize).
+    pub fn minimize_parallel(&self, cost: impl Fn(&[f64]) -> f64 + Sync) -> Result<Found, Error> {
+        self.run(|points| points.collect::<Vec<_>>().into_par_iter().map(&cost).collect())
+    }
+
+    fn run(&self, mut costs: impl FnMut(std::slice::ChunksExact<'_, f64>) -> Vec<f64>) -> Result<Found, Error> {
+        let mut state = self.start()?;
+        while state.stop().is_none() {
+            let costs = costs(state.ask()?);
+            state.tell(&costs)?;
+        }
+        state.found()
+    }
+
+    /// Begins a search that the caller drives by `ask` and `tell`.
+    ///
+    /// # Errors
+    /// If a setting is not valid.
+    pub fn start(&self) -> Result<CmaState, Error> {
+        let n = self.start.len();
+        let positive = |value: &f64| (1e-100..1e100).contains(value);
+        Error::require((1..=MAX_DIMENSION).contains(&n), "the start", "must have from 1 to 10,000 coordinates")?;
+        Error::require(self.start.iter().all(|x| x.abs() < 1e100), "the start", "must be finite, and below 1e100")?;
+        Error::require(positive(&self.sigma), "sigma", "must be positive, from 1e-100 to 1e100")?;
+        Error::require(self.max_evaluations != Some(0), "max_evaluations", "must be at least 1")?;
+        Error::require(self.target.is_none_or(f64::is_finite), "the target", "must be finite")?;
+        Error::require(self.integers.iter().all(|&axis| axis < n), "an integer axis", "must be below the dimension")?;
+        let population = self.population.unwrap_or_else(|| Rates::default_population(n));
+        Error::require((2..=MAX_POPULATION).contains(&population), "the population", "must be from 2 to 10,000")?;
+
+        let scales = self.scales.clone().unwrap_or_else(|| vec![1.0; n]);
+        Error::check_length("the list of scales", n, scales.len())?;
+        Error::require(
+            scales.iter().map(|it| it * self.sigma).all(|it| positive(&it)),
+            "a scale times sigma",
+            "must be from 1e-100 to 1e100",
+        )?;
+        let ranges = self.bounds.clone().unwrap_or_else(|| vec![[f64::NEG_INFINITY, f64::INFINITY]; n]);
+        Error::check_length("the list of bounds", n, ranges.len())?;
+        let limit = |axis: usize| {
+            let ([low, high], x) = (ranges[axis], self.start[axis]);
+            let bounds = Bounds::new(ranges[axis], self.integers.contains(&axis), self.sigma * scales[axis]);
+            let problem = format!("must hold the start, but on axis {axis} {low}..={high} does not allow {x}");
+            bounds.filter(|bounds| bounds.contains(x)).ok_or(Error::Setting { setting: "the bounds", problem })
+        };
+        let bounds = (0..n).map(limit).collect::<Result<Vec<_>, _>>()?;
+
+        let start = self.start.iter().zip(&bounds).map(|(&x, bounds)| bounds.encode(x)).collect();
+        let Self { sigma, max_evaluations, target, .. } = *self;
+        let restarts = self.restarts.unwrap_or(if max_evaluations.is_some() || target.is_some() { 9 } else { 0 });
+        Ok(CmaState::new(
+            Problem { start, sigma, scales, bounds, max_evaluations, target, restarts },
+            population,
+            self.seed,
+        ))
+    }
+}

@@ -1,0 +1,256 @@
+//! A running CMA-ES: one generation at a time, when to stop, and when to start again.
+
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use serde::{Deserialize, Serialize};
+
+use super::bounds::Bounds;
+use super::distribution::Distribution;
+use super::{CmaStop, Found};
+use crate::{Error, Rng, Sampler, Simd};
+
+/// The version of the saved form.
+const FORMAT: u32 = 1;
+
+/// What a search was set up with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Problem {
+    /// Encoded.
+    pub(super) start: Vec<f64>,
+    pub(super) sigma: f64,
+    pub(super) scales: Vec<f64>,
+    pub(super) bounds: Vec<Bounds>,
+    pub(super) max_evaluations: Option<u64>,
+    pub(super) target: Option<f64>,
+    pub(super) restarts: usize,
+}
+
+/// A CMA-ES that is driven a generation at a time, and can be saved between any two calls. See [`Cma::start`](crate::Cma::start).
+///
+/// ```
+/// use einfold::tune::{Cma, CmaState};
+///
+/// let mut state = Cma::new(&[0.0, 0.0], 1.0).start()?;
+/// while state.stop().is_none() {
+///     let costs: Vec<f64> = state.ask()?.map(|x| (x[0] - 3.0).powi(2) + x[1].abs()).collect();
+///     state.tell(&costs)?;
+///     state = CmaState::from_json(&state.to_json())?;
+/// }
+/// assert!(state.found()?.cost < 1e-9);
+/// # Ok::<(), einfold::tune::Error>(())
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CmaState {
+    format: u32,
+    problem: Problem,
+    rng: Rng,
+    distribution: Distribution,
+    /// The generation that has been asked for and not told: `z`, `L·z` and the points. Otherwise they are empty.
+    normals: Vec<f64>,
+    shaped: Vec<f64>,
+    points: Vec<f64>,
+    /// The bits of the lowest cost of each generation since the last start. JSON has no infinity.
+    history: Vec<u64>,
+    best: Option<(u64, Vec<f64>)>,
+    evaluations: u64,
+    restarts: usize,
+    stop: Option<CmaStop>,
+}
+
+impl CmaState {
+    pub(super) fn new(problem: Problem, population: usize, seed: u64) -> Self {
+        let mut state = Self {
+            format: FORMAT,
+            rng: Rng::seed_from_u64(seed),
+            distribution: Distribution::new(problem.start.clone(), problem.sigma, problem.scales.clone(), population),
+            problem,
+            normals: Vec::new(),
+            shaped: Vec::new(),
+            points: Vec::new(),
+            history: Vec::new(),
+            best: None,
+            evaluations: 0,
+            restarts: 0,
+            stop: None,
+        };
+        state.limit_steps();
+        state
+    }
+
+    /// The next generation's points: the same ones until they are told, and none once it has stopped. The last
+    /// generation of a budget may be short.
+    ///
+    /// # Errors
+    /// Only a sampler can fail, and the one for the CPU does not.
+    pub fn ask(&mut self) -> Result<std::slice::ChunksExact<'_, f64>, Error> {
+        self.ask_with(&mut Simd)
+    }
+
+    /// As [`ask`](Self::ask), with another sampler.
+    ///
+    /// # Errors
+    /// The sampler's.
+    pub fn ask_with(&mut self, sampler: &mut dyn Sampler<f64>) -> Result<std::slice::ChunksExact<'_, f64>, Error> {
+        let (Distribution { mean, sigma, diagonal, factor, .. }, n) = (&self.distribution, self.problem.start.len());
+        if self.points.is_empty() && self.stop.is_none() {
+            let left = self.problem.max_evaluations.map_or(u64::MAX, |most| most.saturating_sub(self.evaluations));
+            let length = n * left.min(self.distribution.population() as u64) as usize;
+            self.normals.clear();
+            self.normals.extend((0..length).map(|_| self.rng.sample::<f64, _>(StandardNormal)));
+            self.shaped.resize(length, 0.0);
+            // The update needs `L·z` itself, which adding the mean would round away as the steps shrink.
+            sampler.sample(&vec![0.0; n], 1.0, factor, &self.normals, &mut self.shaped)?;
+            for shaped in self.shaped.chunks_exact(n) {
+                self.points.extend(shaped.iter().zip(mean).zip(diagonal).map(|((y, mean), d)| mean + sigma * d * y));
+            }
+            for (axis, bounds) in self.problem.bounds.iter().enumerate().filter(|(_, bounds)| !bounds.is_free()) {
+                self.points.iter_mut().skip(axis).step_by(n).for_each(|x| *x = bounds.decode(*x));
+            }
+        }
+        Ok(self.points.chunks_exact(n))
+    }
+
+    /// Takes the cost of each point that was asked for, in order. A NaN is a failure, and ranks last.
+    ///
+    /// # Errors
+    /// If there is not one cost for each.
+    pub fn tell(&mut self, costs: &[f64]) -> Result<(), Error> {
+        let n = self.problem.start.len();
+        Error::check_length("the list of costs", self.points.len() / n, costs.len())?;
+        let cost = |point: usize| if costs[point].is_nan() { f64::INFINITY } else { costs[point] };
+        let mut ranking: Vec<_> = (0..costs.len()).collect();
+        ranking.sort_by(|&i, &j| cost(i).total_cmp(&cost(j)));
+        let (Some(&first), Some(&last)) = (ranking.first(), ranking.last()) else { return Ok(()) };
+        if cost(first) < self.best_cost() {
+            self.best = Some((cost(first).to_bits(), self.points[first * n..][..n].to_vec()));
+        }
+        self.points.clear();
+        self.evaluations += costs.len() as u64;
+        if self.problem.target.is_some_and(|target| self.best_cost() <= target) {
+            self.stop = Some(CmaStop::Target);
+        } else if self.problem.max_evaluations.is_some_and(|most| self.evaluations >= most) {
+            self.stop = Some(CmaStop::MaxEvaluations);
+        } else {
+            self.distribution.update(&self.normals, &mut self.shaped, &ranking);
+            self.limit_steps();
+            self.history.push(cost(first).to_bits());
+            self.stop = self.exhaustion(cost(last));
+            self.restart_if_stopped();
+        }
+        self.normals.clear();
+        self.shaped.clear();
+        Ok(())
+    }
+
+    fn best_cost(&self) -> f64 {
+        self.best.as_ref().map_or(f64::INFINITY, |(bits, _)| f64::from_bits(*bits))
+    }
+
+    /// Keeps the steps well within the bounds, and on an integer axis long enough to reach the next number.
+    fn limit_steps(&mut self) {
+        let Distribution { sigma, diagonal, rates, .. } = &mut self.distribution;
+        let least = (rates.parents / diagonal.len() as f64).min(0.2);
+        for (d, bounds) in diagonal
+            .iter_mut()
+            .zip(&self.problem.bounds)
+            .filter(|(_, bounds)| bounds.width() > 0.0 && !bounds.is_free())
+        {
+            *d = d.min(bounds.width() / 3.0 / *sigma).max(if bounds.integer { least / *sigma } else { 0.0 });
+        }
+    }
+
+    /// Why this start has nothing more to give, if so.
+    fn exhaustion(&self, worst: f64) -> Option<CmaStop> {
+        let (distribution, problem) = (&self.distribution, &self.problem);
+        let (n, population) = (problem.start.len(), distribution.population());
+        let steps = || distribution.diagonal.iter().map(|d| distribution.sigma * d);
+        let axes = || steps().zip(&distribution.mean).zip(&problem.scales).zip(&problem.bounds);
+        if !axes().all(|(((step, mean), _), _)| step > 1e-280 && step < 1e150 && mean.abs() < 1e150) {
+            return Some(CmaStop::Diverged);
+        }
+        let mut moving = axes().filter(|(_, bounds)| !bounds.integer && bounds.width() > 0.0).peekable();
+        if moving.peek().is_some()
+            && !problem.bounds.iter().any(|bounds| bounds.integer)
+            && moving.all(|(((step, mean), scale), _)| {
+                step < 1e-14 * (problem.sigma * scale).min(1e2).max(mean.abs() / 10.0)
+            })
+        {
+            return Some(CmaStop::StepsVanished);
+        }
+        let window = 10 + 30 * n / population;
+        let recent = |count: usize| self.history.iter().rev().take(count).map(|&bits| f64::from_bits(bits));
+        let close = |cost: f64| cost == worst || (cost - worst).abs() <= 1e-13 * worst.abs().min(cost.abs());
+        if self.history.len() >= window && recent(window).all(close) {
+            return Some(CmaStop::CostsFlat);
+        }
+        if distribution.elongation > 1e7 {
+            return Some(CmaStop::IllConditioned);
+        }
+        // Noise, or a plateau: the latter half of a long run has been no better than the former.
+        let patience = 120 + 100 * n * n.isqrt() / population;
+        let checks = self.history.len() >= 2 * patience && self.history.len().is_multiple_of(patience);
+        let median = |costs: Vec<f64>| crate::stats::median(&costs);
+        (checks && median(recent(patience).collect()) >= median(recent(2 * patience).skip(patience).collect()))
+            .then_some(CmaStop::Stagnated)
+    }
+
+    /// Starts again with twice the population, which sees more of the function's global shape.
+    fn restart_if_stopped(&mut self) {
+        if self.stop.is_some_and(|stop| stop != CmaStop::Diverged) && self.restarts < self.problem.restarts {
+            let Problem { start, sigma, scales, .. } = &self.problem;
+            let population = (2 * self.distribution.population()).min(super::MAX_POPULATION);
+            self.distribution = Distribution::new(start.clone(), *sigma, scales.clone(), population);
+            (self.stop, self.restarts) = (None, self.restarts + 1);
+            self.history.clear();
+            self.limit_steps();
+        }
+    }
+
+    /// Why it has stopped, or `None` while it goes on.
+    pub fn stop(&self) -> Option<CmaStop> {
+        self.stop
+    }
+
+    /// The best point so far.
+    ///
+    /// # Errors
+    /// If no cost so far was less than infinity.
+    pub fn found(&self) -> Result<Found, Error> {
+        let (_, x) = self.best.clone().ok_or(Error::NoBest { trials: self.evaluations as usize, cause: None })?;
+        Ok(Found { x, cost: self.best_cost(), evaluations: self.evaluations, restarts: self.restarts, stop: self.stop })
+    }
+
+    /// Everything that it needs to go on exactly as it would have.
+    #[expect(clippy::missing_panics_doc, reason = "there is no map or custom serialiser to fail")]
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("plain data")
+    }
+
+    /// Reads what [`to_json`](Self::to_json) wrote.
+    ///
+    /// # Errors
+    /// If it is damaged, or of a later format.
+    pub fn from_json(json: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let unreadable = |error: serde_json::Error| Error::State { problem: error.to_string() };
+        let json = json.trim_start_matches('\u{feff}');
+        let Version { format } = serde_json::from_str(json).map_err(unreadable)?;
+        if format != FORMAT {
+            return Err(Error::State { problem: format!("it has format {format}, and this release reads {FORMAT}") });
+        }
+        let state: Self = serde_json::from_str(json).map_err(unreadable)?;
+        let (Problem { start, scales, bounds, max_evaluations, .. }, asked) = (&state.problem, state.points.len());
+        let (n, population) = (start.len(), state.distribution.population());
+        let left = max_evaluations.map_or(u64::MAX, |most| most.saturating_sub(state.evaluations));
+        let whole = n > 0
+            && [scales.len(), bounds.len()] == [n; 2]
+            && state.distribution.is_whole(n)
+            && (left > 0 || state.stop.is_some())
+            && (asked == 0
+                || [asked, state.normals.len(), state.shaped.len()] == [n * left.min(population as u64) as usize; 3]);
+        if whole { Ok(state) } else { Err(Error::State { problem: "its parts do not fit together".into() }) }
+    }
+}

@@ -1,0 +1,149 @@
+//! Padding a design until every value appears: a greedy set cover of (axis, value) pairs.
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+
+use super::rows::ABSENT;
+use super::{Domain, Point};
+use crate::Rng;
+
+/// The most listed rows that one pick compares. Up to here the pick is the greedy one exactly.
+const ROWS: usize = 4096;
+
+/// In a space that is not listed: the draws that one pick may use, and how many picks may find nothing.
+const DRAWS: usize = 20_000;
+const MISSES: usize = 200;
+
+/// The most missing values of an axis that are tried in a pick.
+const TRIES: usize = 32;
+
+/// The pairs that are still to appear.
+struct Missing {
+    /// For each axis and value.
+    flags: Vec<Vec<bool>>,
+    /// For each axis, in a random order. Values that have appeared meanwhile are dropped from the end as they are met.
+    queues: Vec<Vec<usize>>,
+    /// For each axis and value, a listed row that has it.
+    witnesses: Vec<Vec<Option<u32>>>,
+}
+
+impl Missing {
+    fn has(&self, axis: usize, coordinate: f64) -> bool {
+        !coordinate.is_nan() && self.flags[axis].get(coordinate as usize) == Some(&true)
+    }
+
+    fn gain(&self, point: &[f64]) -> usize {
+        point.iter().enumerate().filter(|&(axis, &coordinate)| self.has(axis, coordinate)).count()
+    }
+
+    fn cover(&mut self, point: &[f64]) {
+        for (axis, &coordinate) in point.iter().enumerate() {
+            if self.has(axis, coordinate) {
+                self.flags[axis][coordinate as usize] = false;
+            }
+            while self.queues[axis].pop_if(|value| !self.flags[axis][*value]).is_some() {}
+        }
+    }
+
+    fn next(&self, axis: usize) -> impl Iterator<Item = usize> {
+        self.queues[axis].iter().rev().take(TRIES).copied().filter(move |&value| self.flags[axis][value])
+    }
+}
+
+impl Domain {
+    /// The points to add, and the axes and value numbers that are still missing after them. A coordinate of the
+    /// `design` that is NaN covers nothing.
+    pub(crate) fn pad(
+        &self,
+        design: &[Point],
+        axes: &[usize],
+        budget: usize,
+        rng: &mut Rng,
+    ) -> (Vec<Point>, Vec<(usize, usize)>) {
+        let mut missing = self.wanted(axes, rng);
+        design.iter().for_each(|point| missing.cover(point));
+        let (mut added, mut misses) = (Vec::new(), 0);
+        while added.len() < budget && misses < MISSES {
+            // The axis that lacks most decides how many points it takes, so each pick serves it.
+            let Some(axis) = (0..self.axes.len())
+                .filter(|&it| !missing.queues[it].is_empty())
+                .max_by_key(|&it| missing.queues[it].len())
+            else {
+                break;
+            };
+            if let Some(point) = self.pick(&missing, axis, rng) {
+                missing.cover(&point);
+                added.push(point);
+            } else {
+                missing.queues[axis].pop();
+                missing.cover(&vec![f64::NAN; self.axes.len()]);
+                misses += 1;
+            }
+        }
+        let pairs =
+            missing.flags.iter().enumerate().flat_map(|(axis, flags)| (0..flags.len()).map(move |value| (axis, value)));
+        (added, pairs.filter(|&(axis, value)| missing.flags[axis][value]).collect())
+    }
+
+    /// Every value of these axes that a feasible point has, or in a space that is not listed, may have.
+    fn wanted(&self, axes: &[usize], rng: &mut Rng) -> Missing {
+        let mut witnesses: Vec<_> = self.axes.iter().map(|axis| vec![None; axis.labels.len()]).collect();
+        if let Some(listing) = &self.listing {
+            let first = rng.random_range(0..listing.len());
+            for row in (first..listing.len()).chain(0..first) {
+                listing.row(row).for_each(|(axis, value)| witnesses[axis][value] = Some(row as u32));
+            }
+        }
+        let flags = |axis: usize| {
+            let unknown = self.listing.is_none() || self.free.contains(&axis);
+            let wanted = |(witness, label): (&Option<u32>, &String)| (unknown || witness.is_some()) && label != ABSENT;
+            witnesses[axis].iter().zip(&self.axes[axis].labels).map(|it| axes.contains(&axis) && wanted(it)).collect()
+        };
+        let flags: Vec<Vec<bool>> = (0..self.axes.len()).map(flags).collect();
+        let mut queues: Vec<Vec<_>> =
+            flags.iter().map(|flags| (0..flags.len()).filter(|&value| flags[value]).collect()).collect();
+        queues.iter_mut().for_each(|queue| queue.shuffle(rng));
+        Missing { flags, queues, witnesses }
+    }
+
+    /// A feasible point that covers many missing pairs, and at least one.
+    fn pick(&self, missing: &Missing, axis: usize, rng: &mut Rng) -> Option<Point> {
+        let mut draws = DRAWS;
+        let Some(listing) = &self.listing else {
+            let fixed = Some((axis, missing.next(axis).next()? as f64));
+            let starts = (0..TRIES).map_while(|_| self.draw_with(fixed, rng, &mut draws));
+            return starts.map(|point| self.improved(point, missing)).max_by_key(|point| missing.gain(point));
+        };
+        let mut point = self.draw(rng, &mut draws)?;
+        let witnesses =
+            self.tied.iter().flat_map(|&it| missing.next(it).filter_map(move |value| missing.witnesses[it][value]));
+        let (rows, first) = (listing.len(), rng.random_range(0..listing.len()));
+        let others =
+            (0..rows.min(ROWS)).map(|it| if rows <= ROWS { (first + it) % rows } else { rng.random_range(0..rows) });
+        let (most, mut best) = (self.tied.iter().filter(|&&it| !missing.queues[it].is_empty()).count(), (0, first));
+        for row in witnesses.map(|row| row as usize).chain(others) {
+            let gain = listing.row(row).filter(|&(axis, value)| missing.flags[axis][value]).count();
+            best = if gain > best.0 { (gain, row) } else { best };
+            if best.0 == most {
+                break;
+            }
+        }
+        listing.read(best.1, &mut point);
+        Some(self.improved(point, missing))
+    }
+
+    /// Moves each coordinate that covers nothing to a missing value, where the conditions allow.
+    fn improved(&self, mut point: Point, missing: &Missing) -> Point {
+        for axis in 0..point.len() {
+            let old = point[axis];
+            let mut fits = |value: usize| {
+                point[axis] = value as f64;
+                self.is_feasible(&point)
+            };
+            if !missing.has(axis, old) && !missing.next(axis).any(&mut fits) {
+                point[axis] = old;
+            }
+        }
+        point
+    }
+}

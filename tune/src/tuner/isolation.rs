@@ -1,0 +1,119 @@
+//! Running each trial in a process of its own, so that a crash or a hang is only a failed trial.
+
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cost, Outcome, Stopwatch, outcome_of};
+use crate::space::{Domain, Point};
+use crate::{Error, Space};
+
+/// The variable that gives a process its trial, and what stands before its answer in its standard output.
+const VARIABLE: &str = "EINFOLD_TRIAL";
+const MARK: &str = "einfold trial outcome: ";
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    /// Names the space, in a program that has several.
+    axes: Vec<String>,
+    point: Point,
+    best: Option<f64>,
+}
+
+fn names(domain: &Domain) -> Vec<String> {
+    domain.axes.iter().map(|axis| format!("{} {:?}", axis.name, axis.count())).collect()
+}
+
+/// How to start the process for a trial, and how long to wait for it. That process must call [`serve`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Isolation {
+    limit: Duration,
+    program: Option<PathBuf>,
+    arguments: Vec<OsString>,
+}
+
+impl Isolation {
+    /// Starts this program again with the same arguments, and kills it if a trial takes longer than `limit`.
+    pub fn new(limit: Duration) -> Self {
+        Self { limit, program: None, arguments: std::env::args_os().skip(1).collect() }
+    }
+
+    /// Starts another program.
+    pub fn program(self, program: impl Into<PathBuf>) -> Self {
+        Self { program: Some(program.into()), ..self }
+    }
+
+    /// Gives it other arguments.
+    pub fn arguments(self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { arguments: arguments.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Keeps a process that was started for a trial from starting others.
+    pub(super) fn check_not_nested() -> Result<(), Error> {
+        match std::env::var_os(VARIABLE) {
+            Some(_) => Err(Error::Isolation {
+                problem: "the trial's process did not call `serve` for this space before tuning".into(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn run(&self, domain: &Domain, point: &[f64], stopwatch: Stopwatch) -> Result<Outcome, Error> {
+        let failed =
+            |error: std::io::Error| Error::Isolation { problem: format!("its process cannot be run: {error}") };
+        let job = Job { axes: names(domain), point: point.to_vec(), best: stopwatch.best };
+        let mut command = Command::new(self.program.clone().map_or_else(std::env::current_exe, Ok).map_err(failed)?);
+        command.args(&self.arguments).env(VARIABLE, serde_json::to_string(&job).map_err(|error| failed(error.into()))?);
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(failed)?;
+
+        let (sender, receiver) = mpsc::channel::<Outcome>();
+        let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n').map_while(Result::ok);
+        let mut answers =
+            lines.filter_map(|line| serde_json::from_str(String::from_utf8_lossy(&line).split_once(MARK)?.1).ok());
+        std::thread::spawn(move || answers.next().map(|answer| sender.send(answer)));
+        let answer = receiver.recv_timeout(self.limit);
+        if answer == Err(RecvTimeoutError::Disconnected) {
+            // Its output closes a moment before its status is known.
+            (0..100)
+                .take_while(|_| matches!(child.try_wait(), Ok(None)))
+                .for_each(|_| std::thread::sleep(Duration::from_millis(5)));
+        }
+        let status = child.kill().and_then(|()| child.wait()).map_err(failed)?;
+        Ok(match answer {
+            Ok(outcome) => outcome,
+            Err(RecvTimeoutError::Timeout) => Err(format!("it took longer than the limit of {:?}", self.limit)),
+            Err(RecvTimeoutError::Disconnected) => Err(format!("its process ended without an answer ({status})")),
+        })
+    }
+}
+
+/// In a process that was started for a trial of this space, runs that trial and exits. In any other, it does nothing.
+///
+/// Call it early in `main`: all that comes before it runs again for every trial.
+///
+/// ```no_run
+/// use einfold::tune::{Isolation, Space, Tuner, serve};
+/// # fn kernel(unroll: usize) {}
+///
+/// let space = Space::from_rows(&["unroll"], [vec![1], vec![2], vec![4]])?;
+/// serve(&space, |config, stopwatch| stopwatch.time(|| kernel(config[0])));
+///
+/// let run = Tuner::new(&space).time_isolated(&Isolation::new(std::time::Duration::from_secs(10)))?;
+/// # Ok::<(), einfold::tune::Error>(())
+/// ```
+pub fn serve<C, R: Cost>(space: &Space<C>, cost: impl FnOnce(&C, Stopwatch) -> R) {
+    let job = std::env::var(VARIABLE).ok().and_then(|job| serde_json::from_str::<Job>(&job).ok());
+    if let Some(Job { point, best, .. }) =
+        job.filter(|job| job.axes == names(&space.domain) && space.domain.contains(&job.point))
+    {
+        let outcome = outcome_of(|| cost(&(space.build)(&point), Stopwatch { best }));
+        println!("{MARK}{}", serde_json::json!(outcome));
+        std::process::exit(0);
+    }
+}

@@ -1,0 +1,191 @@
+//! The log of a search: one line of JSON for each measurement, appended as it is made.
+//!
+//! Appends take the operating system's file lock, which a killed process cannot leave behind. A line that a kill cut
+//! short is passed over, and nothing is ever removed.
+
+use std::collections::BTreeMap;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Outcome;
+use crate::Error;
+use crate::space::{Domain, Point};
+
+const FORMAT: &str = "einfold tuning log";
+const VERSION: u32 = 1;
+
+/// The first line: whose log it is.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: String,
+    version: u32,
+    #[serde(default)]
+    tag: String,
+    #[serde(default)]
+    axes: BTreeMap<String, String>,
+    #[serde(default)]
+    conditions: String,
+    /// It tells apart spaces whose conditions have other parameters.
+    #[serde(default)]
+    points: Option<u64>,
+}
+
+impl Header {
+    fn difference(&self, wanted: &Self) -> Option<String> {
+        let differs = |what: &str, found: &dyn std::fmt::Debug, wanted: &dyn std::fmt::Debug| {
+            let [found, wanted] = [found, wanted].map(|it| format!("{it:?}"));
+            (found != wanted).then(|| format!("{what} is {found:.200} there, and {wanted:.200} here"))
+        };
+        let mut names = self.axes.keys().chain(wanted.axes.keys());
+        // How the compiler spaces the tokens of a condition may change.
+        let [found_conditions, conditions] = [self, wanted].map(|it| it.conditions.replace(char::is_whitespace, ""));
+        differs("the format", &self.format, &wanted.format)
+            .or_else(|| differs("the format's version", &self.version, &wanted.version))
+            .or_else(|| differs("the tag", &self.tag, &wanted.tag))
+            .or_else(|| {
+                names.find_map(|name| differs(&format!("axis `{name}`"), &self.axes.get(name), &wanted.axes.get(name)))
+            })
+            .or_else(|| differs("the list of conditions", &found_conditions, &conditions))
+            .or_else(|| differs("the number of points", &self.points, &wanted.points))
+    }
+}
+
+/// Why a point was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    Trial,
+    /// Again, to see whether the machine's speed has changed.
+    Probe,
+    /// Again, as one of the leaders. It replaces the trial's cost.
+    Retimed,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    kind: Kind,
+    /// Each axis's value, as it prints.
+    config: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cost: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    failure: Option<String>,
+}
+
+pub(super) struct Record {
+    pub(super) kind: Kind,
+    pub(super) point: Point,
+    pub(super) outcome: Outcome,
+}
+
+pub(super) struct Log {
+    path: PathBuf,
+    file: File,
+}
+
+impl Log {
+    /// Opens or creates it, and reads what it holds.
+    pub(super) fn open(path: &Path, tag: &str, domain: &Domain) -> Result<(Self, Vec<Record>), Error> {
+        let failed = |source| Error::Io { path: path.into(), source };
+        if let Some(axis) = domain
+            .axes
+            .iter()
+            .find(|axis| axis.labels.iter().collect::<rustc_hash::FxHashSet<_>>().len() < axis.labels.len())
+        {
+            return Err(Error::Axis {
+                axis: axis.name.clone(),
+                problem: "has values that print alike, which a log cannot tell apart".into(),
+            });
+        }
+        let file = OpenOptions::new().read(true).append(true).create(true).open(path).map_err(failed)?;
+        let mut log = Self { path: path.into(), file };
+        let axes = domain.axes.iter().map(|axis| (axis.name.clone(), axis.description())).collect();
+        let (format, conditions) = (FORMAT.into(), domain.conditions.clone());
+        let header = Header { format, version: VERSION, tag: tag.into(), axes, conditions, points: domain.count() };
+
+        let mut bytes = Vec::new();
+        log.file.lock().and_then(|()| log.file.read_to_end(&mut bytes)).map_err(failed)?;
+        let records = log.parse(&String::from_utf8_lossy(&bytes), &header, domain)?;
+        if records.is_none() {
+            log.write(&header).map_err(failed)?;
+        }
+        log.file.unlock().map_err(failed)?;
+        Ok((log, records.unwrap_or_default()))
+    }
+
+    /// `None` if there is no whole header yet.
+    fn parse(&self, text: &str, wanted: &Header, domain: &Domain) -> Result<Option<Vec<Record>>, Error> {
+        let numbers: Vec<FxHashMap<&str, usize>> =
+            domain.axes.iter().map(|axis| axis.labels.iter().map(String::as_str).zip(0..).collect()).collect();
+        let mut records: Option<Vec<Record>> = None;
+        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+            let damaged = |problem: String| Error::DamagedLog { path: self.path.clone(), line: number, problem };
+            let cut_short =
+                |error: &serde_json::Error| error.is_eof() && (line.trim().is_empty() || line.starts_with('{'));
+            let Some(records) = &mut records else {
+                match serde_json::from_str::<Header>(line).map(|header| header.difference(wanted)) {
+                    Ok(Some(difference)) => return Err(Error::ForeignLog { path: self.path.clone(), difference }),
+                    Ok(None) => records = Some(Vec::new()),
+                    Err(error) if cut_short(&error) && is_start_of_header(line) => {}
+                    Err(error) => return Err(damaged(format!("it does not begin as a tuning log does ({error})"))),
+                }
+                continue;
+            };
+            let Line { kind, config, cost, failure } = match serde_json::from_str(line) {
+                Err(error) if cut_short(&error) => continue,
+                parsed => parsed.map_err(|error| damaged(error.to_string()))?,
+            };
+            let coordinate = |(axis, numbers): (&crate::space::Axis, &FxHashMap<&str, usize>)| {
+                let label = config.get(&axis.name)?;
+                if axis.count().is_some() { numbers.get(&**label).map(|&it| it as f64) } else { axis.parse(label) }
+            };
+            let point: Option<Point> = domain.axes.iter().zip(&numbers).map(coordinate).collect();
+            let Some(point) = point.filter(|point| domain.contains(point)) else {
+                return Err(Error::ForeignLog {
+                    path: self.path.clone(),
+                    difference: format!("the point at line {number} is not in the space"),
+                });
+            };
+            let outcome = cost
+                .map(Ok)
+                .or(failure.map(Err))
+                .ok_or_else(|| damaged("it has neither a cost nor a failure".into()))?;
+            records.push(Record { kind, point, outcome });
+        }
+        Ok(records)
+    }
+
+    pub(super) fn append(
+        &mut self,
+        domain: &Domain,
+        kind: Kind,
+        point: &[f64],
+        outcome: &Outcome,
+    ) -> Result<(), Error> {
+        let config = domain.axes.iter().zip(point).map(|(axis, &it)| (axis.name.clone(), axis.label(it))).collect();
+        let line = Line { kind, config, cost: outcome.clone().ok(), failure: outcome.clone().err() };
+        let written = self.file.lock().and_then(|()| self.write(&line));
+        written.and(self.file.unlock()).map_err(|source| Error::Io { path: self.path.clone(), source })
+    }
+
+    /// Appends a line, after ending one that was cut short. The caller holds the lock.
+    fn write(&mut self, line: &impl Serialize) -> io::Result<()> {
+        let mut last = [b'\n'];
+        if self.file.metadata()?.len() > 0 {
+            self.file.seek(SeekFrom::End(-1))?;
+            self.file.read_exact(&mut last)?;
+        }
+        let text = format!("{}{}\n", if last == [b'\n'] { "" } else { "\n" }, serde_json::to_string(line)?);
+        self.file.write_all(text.as_bytes())
+    }
+}
+
+/// Whether a line that was cut short is ours, and not the `{` that begins someone's other JSON file.
+fn is_start_of_header(line: &str) -> bool {
+    let start = format!(r#"{{"format":"{FORMAT}""#);
+    line.trim().is_empty() || line.starts_with(&start) || start.starts_with(line)
+}

@@ -1,0 +1,135 @@
+//! A finished search.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Outcome;
+use crate::space::{Domain, Point};
+use crate::{Error, Report};
+
+/// Why a search ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The budget of trials is used up.
+    Budget,
+    /// The time is used up.
+    TimeLimit,
+    /// Every point has been tried, or in a space that is not listed, no other could be drawn.
+    SpaceExhausted,
+    /// The caller finished it early.
+    Caller,
+}
+
+/// A trial that succeeded.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Trial<C> {
+    /// Its place among all trials, from 1.
+    pub number: usize,
+    /// What was tried.
+    pub config: C,
+    /// For a timed search, in seconds.
+    pub cost: f64,
+}
+
+/// A trial that failed.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Failure<C> {
+    /// Its place among all trials, from 1.
+    pub number: usize,
+    /// What was tried.
+    pub config: C,
+    /// Its error, or the message of its panic.
+    pub reason: String,
+}
+
+pub(crate) struct Entry {
+    pub(crate) point: Point,
+    pub(crate) outcome: Outcome,
+    pub(crate) retimed: bool,
+}
+
+/// All that was measured, without the user's type.
+pub(crate) struct History {
+    pub(crate) domain: Arc<Domain>,
+    /// In the order in which they were told.
+    pub(crate) entries: Vec<Entry>,
+    /// One point's time, after so many trials.
+    pub(crate) probes: Vec<(usize, f64)>,
+    pub(crate) stop: Stop,
+}
+
+impl History {
+    /// The costs and places of the entries that succeeded, the best first.
+    pub(crate) fn leaders(&self) -> Vec<(f64, usize)> {
+        let mut leaders: Vec<_> =
+            self.entries.iter().zip(0..).filter_map(|(it, index)| Some((*it.outcome.as_ref().ok()?, index))).collect();
+        leaders.sort_by(|x, y| x.0.total_cmp(&y.0));
+        leaders
+    }
+}
+
+/// The trials of a search, of which at least one succeeded.
+pub struct Run<C> {
+    history: History,
+    trials: Vec<Trial<C>>,
+    failures: Vec<Failure<C>>,
+    best: usize,
+}
+
+impl<C> Run<C> {
+    pub(super) fn new(history: History, build: &dyn Fn(&[f64]) -> C) -> Result<Self, Error> {
+        let (mut trials, mut failures) = (Vec::new(), Vec::new());
+        for (entry, number) in history.entries.iter().zip(1..) {
+            match entry.outcome.clone() {
+                Ok(cost) => trials.push(Trial { number, config: build(&entry.point), cost }),
+                Err(reason) => failures.push(Failure { number, config: build(&entry.point), reason }),
+            }
+        }
+        match (0..trials.len()).min_by(|&i, &j| trials[i].cost.total_cmp(&trials[j].cost)) {
+            Some(best) => Ok(Self { history, trials, failures, best }),
+            None => {
+                Err(Error::NoBest { trials: failures.len(), cause: failures.into_iter().next().map(|it| it.reason) })
+            }
+        }
+    }
+
+    /// The trial with the lowest cost.
+    pub fn best(&self) -> &Trial<C> {
+        &self.trials[self.best]
+    }
+
+    /// The trials that succeeded, in order.
+    pub fn trials(&self) -> &[Trial<C>] {
+        &self.trials
+    }
+
+    /// The trials that failed, in order.
+    pub fn failures(&self) -> &[Failure<C>] {
+        &self.failures
+    }
+
+    /// Why it ended.
+    pub fn stop(&self) -> Stop {
+        self.history.stop
+    }
+
+    /// What the trials show: as text, as a page, or as CSV.
+    pub fn report(&self) -> Report<'_> {
+        Report::new(&self.history)
+    }
+}
+
+impl<C: fmt::Debug> fmt::Debug for Run<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (trials, failures) = (self.trials.len(), self.failures.len());
+        f.debug_struct("Run")
+            .field("best", self.best())
+            .field("trials", &trials)
+            .field("failures", &failures)
+            .field("stop", &self.stop())
+            .finish()
+    }
+}

@@ -1,0 +1,255 @@
+//! A search in progress: its budgets, what is in flight, and its record.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use super::log::{Kind, Log, Record};
+use super::proposer::Proposer;
+use super::run::{Entry, History};
+use super::{Cost, Outcome, Run, Stop, Stopwatch, Tuner};
+use crate::space::Point;
+use crate::{Error, Space, stats};
+
+/// In a timed search: the trials between two probes, how many leaders are timed again at the end, and how often.
+const PROBE_INTERVAL: usize = 10;
+const LEADERS: usize = 5;
+const ROUNDS: usize = 5;
+
+/// A search that the caller drives, with any number of trials in flight. See [`Tuner::start`].
+///
+/// ```
+/// use einfold::tune::{Space, Tuner};
+///
+/// let space = Space::from_rows(&["x"], (1..=100_i32).map(|x| vec![x]))?;
+/// let mut search = Tuner::new(&space).budget(30).start()?;
+/// while let tickets @ [_, ..] = &mut [search.ask(), search.ask()].into_iter().flatten().collect::<Vec<_>>()[..] {
+///     for ticket in tickets {
+///         let cost = f64::from((ticket.config()[0] - 75).pow(2));
+///         search.tell(ticket, cost)?;
+///     }
+/// }
+/// assert_eq!(search.finish()?.best().config, [75]);
+/// # Ok::<(), einfold::tune::Error>(())
+/// ```
+pub struct Search<C> {
+    space: Space<C>,
+    /// Tells its tickets from another search's.
+    serial: u64,
+    proposer: Proposer,
+    budget: usize,
+    deadline: Option<Instant>,
+    history: History,
+    log: Option<Log>,
+    #[cfg(feature = "progress")]
+    bar: Option<indicatif::ProgressBar>,
+}
+
+/// A trial that has been asked for.
+#[derive(Debug)]
+pub struct Ticket<C> {
+    config: C,
+    search: u64,
+    number: usize,
+}
+
+impl<C> Ticket<C> {
+    /// What to try.
+    pub fn config(&self) -> &C {
+        &self.config
+    }
+}
+
+impl<C> Search<C> {
+    pub(super) fn new(tuner: &Tuner<C>, included: Vec<Point>) -> Result<Self, Error> {
+        static SEARCHES: AtomicU64 = AtomicU64::new(0);
+        let (space, budget) = (tuner.space.clone(), tuner.trials());
+        let deadline = tuner.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        let (log, records) =
+            tuner.log.as_ref().map(|path| Log::open(path, &tuner.tag, &space.domain)).transpose()?.unzip();
+        let mut search = Self {
+            serial: SEARCHES.fetch_add(1, Ordering::Relaxed),
+            proposer: Proposer::new(&space.domain, included, budget, tuner.seed),
+            history: History {
+                domain: std::sync::Arc::clone(&space.domain),
+                entries: Vec::new(),
+                probes: Vec::new(),
+                stop: Stop::Caller,
+            },
+            #[cfg(feature = "progress")]
+            bar: tuner.progress.then(|| progress_bar(budget, space.count())),
+            space,
+            budget,
+            deadline,
+            log,
+        };
+        for Record { kind, point, outcome } in records.into_iter().flatten() {
+            if kind != Kind::Trial {
+                search.note_again(kind, &point, outcome);
+            } else if let Some(number) = search.proposer.take(point) {
+                search.note_trial(number, outcome);
+            }
+        }
+        Ok(search)
+    }
+
+    /// A point that has not been tried, or `None` if a budget or the space is used up. Trials in flight count.
+    pub fn ask(&mut self) -> Option<Ticket<C>> {
+        let asked = self.proposer.asked.len();
+        self.history.stop = match () {
+            () if self.space.count() == Some(asked as u64) => Stop::SpaceExhausted,
+            () if asked >= self.budget => Stop::Budget,
+            () if asked > 0 && self.is_late() => Stop::TimeLimit,
+            () => match self.proposer.propose(&self.space.domain) {
+                Some(number) => {
+                    let config = (self.space.build)(&self.proposer.asked[number].point);
+                    return Some(Ticket { config, search: self.serial, number });
+                }
+                None => Stop::SpaceExhausted,
+            },
+        };
+        None
+    }
+
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Takes a trial's cost, in any order. An `Err`, a NaN or an infinity is a failed trial.
+    ///
+    /// # Errors
+    /// If the ticket is another search's or has been told, or the log cannot be written. In that case the trial counts.
+    pub fn tell(&mut self, ticket: &Ticket<C>, cost: impl Cost) -> Result<(), Error> {
+        Error::require(ticket.search == self.serial, "the ticket", "is from another search")?;
+        Error::require(self.proposer.asked[ticket.number].cost.is_none(), "the ticket", "has been told already")?;
+        let (point, outcome) = (self.proposer.asked[ticket.number].point.clone(), cost.outcome());
+        self.note_trial(ticket.number, outcome.clone());
+        self.write(Kind::Trial, &point, &outcome)
+    }
+
+    /// The trials that have been told.
+    ///
+    /// # Errors
+    /// If none succeeded.
+    pub fn finish(self) -> Result<Run<C>, Error> {
+        Run::new(self.history, &*self.space.build)
+    }
+
+    fn write(&mut self, kind: Kind, point: &[f64], outcome: &Outcome) -> Result<(), Error> {
+        self.log.as_mut().map_or(Ok(()), |log| log.append(&self.space.domain, kind, point, outcome))
+    }
+
+    fn note_trial(&mut self, number: usize, outcome: Outcome) {
+        let asked = &mut self.proposer.asked[number];
+        asked.cost = Some(*outcome.as_ref().unwrap_or(&f64::INFINITY));
+        self.history.entries.push(Entry { point: asked.point.clone(), outcome, retimed: false });
+        #[cfg(feature = "progress")]
+        if let Some(bar) = &self.bar {
+            bar.set_message(
+                self.history.leaders().first().map_or(String::new(), |&(cost, _)| format!("best {cost:.4e}")),
+            );
+            bar.inc(1);
+        }
+    }
+
+    fn note_again(&mut self, kind: Kind, point: &[f64], outcome: Outcome) {
+        let History { entries, probes, .. } = &mut self.history;
+        match (kind, outcome) {
+            // Two writers of one log may each probe a point of their own.
+            (Kind::Probe, Ok(cost))
+                if entries.iter().find(|it| it.outcome.is_ok()).is_some_and(|it| it.point == point) =>
+            {
+                probes.push((entries.len(), cost));
+            }
+            (Kind::Retimed, outcome) => {
+                entries
+                    .iter_mut()
+                    .filter(|it| it.point == point)
+                    .for_each(|it| (it.outcome, it.retimed) = (outcome.clone(), true));
+            }
+            _ => {}
+        }
+    }
+
+    /// Asks and tells to the end. `measure` is called on this thread, and more than once for a point only if `timed`.
+    pub(super) fn drive(
+        mut self,
+        timed: bool,
+        mut measure: impl FnMut(&[f64], &C, Stopwatch) -> Result<Outcome, Error>,
+    ) -> Result<Run<C>, Error> {
+        let mut stopwatch = Stopwatch { best: self.history.leaders().first().map(|&(cost, _)| cost) };
+        while let Some(ticket) = self.ask() {
+            let outcome = measure(&self.proposer.asked[ticket.number].point, &ticket.config, stopwatch)?;
+            stopwatch.best = stopwatch.best.into_iter().chain(outcome.clone()).reduce(f64::min);
+            self.tell(&ticket, outcome)?;
+            let last_probe = self.history.probes.last().map(|&(trials, _)| trials);
+            if timed && last_probe.is_none_or(|last| self.history.entries.len() >= last + PROBE_INTERVAL) {
+                self.probe(&mut measure)?;
+            }
+        }
+        if timed {
+            self.retime_leaders(&mut measure)?;
+        }
+        self.finish()
+    }
+
+    /// Times the first point that succeeded again.
+    fn probe(
+        &mut self,
+        measure: &mut impl FnMut(&[f64], &C, Stopwatch) -> Result<Outcome, Error>,
+    ) -> Result<(), Error> {
+        let Some(point) = self.history.entries.iter().find(|it| it.outcome.is_ok()).map(|it| it.point.clone()) else {
+            return Ok(());
+        };
+        let outcome = measure(&point, &(self.space.build)(&point), Stopwatch::default())?;
+        self.write(Kind::Probe, &point, &outcome)?;
+        self.note_again(Kind::Probe, &point, outcome);
+        Ok(())
+    }
+
+    /// The lowest of many timings is partly luck. So the leaders are timed afresh, in turns, until the best is one that
+    /// has been. Past the time limit, each gets one round.
+    fn retime_leaders(
+        &mut self,
+        measure: &mut impl FnMut(&[f64], &C, Stopwatch) -> Result<Outcome, Error>,
+    ) -> Result<(), Error> {
+        const MOST_BATCHES: usize = 4;
+        for _ in 0..MOST_BATCHES {
+            let (leaders, entries) = (self.history.leaders(), &self.history.entries);
+            if leaders.first().is_none_or(|&(_, index)| entries[index].retimed) {
+                break;
+            }
+            let unconfirmed = leaders.iter().map(|&(_, index)| &entries[index]).filter(|entry| !entry.retimed);
+            let mut batch: Vec<_> = unconfirmed.take(LEADERS).map(|entry| (entry.point.clone(), Vec::new())).collect();
+            for _ in (0..ROUNDS).take_while(|&round| round == 0 || !self.is_late()) {
+                for (point, outcomes) in &mut batch {
+                    outcomes.push(measure(point, &(self.space.build)(point), Stopwatch::default())?);
+                }
+            }
+            for (point, outcomes) in batch {
+                let outcome = outcomes
+                    .into_iter()
+                    .collect::<Result<Vec<_>, _>>()
+                    .map(|costs| stats::median(&costs).unwrap_or(f64::NAN));
+                self.write(Kind::Retimed, &point, &outcome)?;
+                self.note_again(Kind::Retimed, &point, outcome);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(feature = "progress")]
+fn progress_bar(budget: usize, points: Option<u64>) -> indicatif::ProgressBar {
+    let length = points.into_iter().chain((budget < usize::MAX).then_some(budget as u64)).min();
+    let style =
+        indicatif::ProgressStyle::with_template("{bar:30} {pos} trials in {elapsed}  {msg}").expect("a valid template");
+    indicatif::ProgressBar::with_draw_target(length, indicatif::ProgressDrawTarget::stderr()).with_style(style)
+}
+
+impl<C> fmt::Debug for Search<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (asked, told) = (self.proposer.asked.len(), self.history.entries.len());
+        f.debug_struct("Search").field("space", &self.space).field("asked", &asked).field("told", &told).finish()
+    }
+}

@@ -1,0 +1,135 @@
+//! Logs: resuming, damage, and other searches'.
+
+use std::fs;
+use std::path::Path;
+
+use einfold::search_space;
+use einfold::tune::{Error, Tuner, log_uniform};
+
+use crate::tuner::Grid;
+
+fn tuner(path: &Path, budget: usize) -> Tuner<Grid> {
+    Tuner::new(&Grid::space(9, 9, 50).unwrap()).budget(budget).log(path)
+}
+
+/// How many trials a search ran itself, and how many it has in all.
+fn counts(tuner: &Tuner<Grid>) -> (usize, usize) {
+    let mut calls = 0;
+    let cost = |it: &Grid| {
+        calls += 1;
+        if it.x == it.y {
+            Ok(0.1)
+        } else if it.x > 4 {
+            Err("zu groß \"→\"\n")
+        } else {
+            Ok(f64::from(it.y) * 1e-7)
+        }
+    };
+    let run = tuner.minimize(cost).unwrap();
+    (calls, run.trials().len() + run.failures().len())
+}
+
+#[test]
+fn a_resumed_run_keeps_its_trials_exactly() {
+    search_space! { struct Mixed { a: f32 in log_uniform(1e-3..=1.0), b: f64 in log_uniform(1e-3..=1.0), c: &'static str in ["x\"", "y"] } }
+    let folder = tempfile::tempdir().unwrap();
+    let tuner = |budget| Tuner::new(&Mixed::space().unwrap()).budget(budget).log(folder.path().join("log"));
+    let cost = |it: &Mixed| if it.a > 0.3 { Err("large") } else { Ok(it.b / 3.0) };
+    let (first, second) = (tuner(15).minimize(cost).unwrap(), tuner(25).minimize(cost).unwrap());
+    assert!(second.trials().starts_with(first.trials()) && second.failures().starts_with(first.failures()));
+    assert!(!first.failures().is_empty() && second.trials().len() + second.failures().len() == 25);
+}
+
+#[test]
+fn a_timed_run_resumes_with_its_probes_and_confirmed_leaders() {
+    let folder = tempfile::tempdir().unwrap();
+    let (tuner, mut clock) = (tuner(&folder.path().join("log"), 40), 1.0);
+    let slowing = |it: &Grid, _| {
+        clock *= 1.01;
+        clock * f64::from(it.x + it.y)
+    };
+    let first = tuner.time_with(slowing).unwrap();
+    let second = tuner.time_with(|_, _| f64::NAN).unwrap();
+    assert_eq!(first.report().to_string(), second.report().to_string());
+}
+
+#[test]
+fn a_log_cut_at_any_byte_keeps_its_whole_records() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    counts(&tuner(&path, 4));
+    let whole = fs::read(&path).unwrap();
+    assert!(whole.iter().any(|&byte| byte > 127));
+    for length in 0..whole.len() {
+        fs::write(&path, &whole[..length]).unwrap();
+        let kept = whole[..=length].iter().filter(|&&byte| byte == b'\n').count().saturating_sub(1);
+        assert_eq!(counts(&tuner(&path, 6)), (6 - kept, 6), "cut at {length}");
+        assert_eq!(counts(&tuner(&path, 6)), (0, 6), "cut at {length}");
+    }
+}
+
+#[test]
+fn two_writers_lose_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    let searches = [0, 1].map(|seed| tuner(&path, 30).seed(seed).start().unwrap());
+    let mut points: Vec<_> = std::thread::scope(|scope| {
+        let writers = searches.map(|mut search| {
+            let mut trial = move || {
+                search
+                    .ask()
+                    .inspect(|ticket| search.tell(ticket, 1.0).unwrap())
+                    .map(|it| (it.config().x, it.config().y))
+            };
+            scope.spawn(move || std::iter::from_fn(&mut trial).collect::<Vec<_>>())
+        });
+        writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
+    });
+    points.sort_unstable();
+    points.dedup();
+    assert_eq!(counts(&tuner(&path, 1)), (0, points.len()));
+}
+
+#[test]
+fn another_searchs_log_is_refused_and_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    counts(&tuner(&path, 5).tag("v1"));
+    let before = fs::read(&path).unwrap();
+    let other = |width, most, tag: &str| Tuner::new(&Grid::space(width, 9, most).unwrap()).log(&path).tag(tag);
+    for (tuner, what) in [
+        (other(9, 50, "v2"), "the tag is \"v1\" there"),
+        (other(8, 50, "v1"), "axis `x`"),
+        (other(9, 40, "v1"), "the number of points"),
+    ] {
+        assert!(
+            matches!(tuner.start(), Err(Error::ForeignLog { difference, .. }) if difference.starts_with(what)),
+            "{what}"
+        );
+    }
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn another_kind_of_file_is_refused_and_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("notes");
+    for text in ["dear diary\n", "{\n  \"a\": 1\n}\n", "{\"a\": 1}", "{\"a\": "] {
+        fs::write(&path, text).unwrap();
+        assert!(matches!(tuner(&path, 5).start(), Err(Error::DamagedLog { .. })), "{text}");
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    }
+    assert!(matches!(tuner(folder.path(), 5).start(), Err(Error::Io { .. })));
+}
+
+#[test]
+fn a_log_as_an_editor_saves_it_reads_the_same_and_damage_is_located() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    counts(&tuner(&path, 5));
+    let text = fs::read_to_string(&path).unwrap();
+    fs::write(&path, format!("\u{feff}{}", text.replace('\n', " \r\n\r\n"))).unwrap();
+    assert_eq!(counts(&tuner(&path, 5)), (0, 5));
+    fs::write(&path, text.replacen("\"trial\"", "trial", 1)).unwrap();
+    assert!(matches!(tuner(&path, 5).start(), Err(Error::DamagedLog { line: 2, .. })));
+}

@@ -1,0 +1,62 @@
+//! What a report says.
+
+use einfold::tune::{Space, Tuner};
+
+use crate::tuner::Grid;
+
+#[test]
+fn the_axis_that_decides_the_cost_comes_first() {
+    let run = Tuner::new(&Grid::space(8, 8, 64).unwrap()).minimize(|it| f64::from(it.y)).unwrap();
+    assert_eq!(run.report().influences(), [("y", 1.0), ("x", 0.0)]);
+    let text = run.report().to_string();
+    assert!(text.starts_with("64 tried of 64 points, 0 failed; the space is exhausted."), "{text}");
+    assert!(text.contains("  y: 100%\n    1 │██        │ 8\n"), "{text}");
+}
+
+#[test]
+fn drift_is_measured_only_in_a_timed_run() {
+    let tuner = Tuner::new(&Grid::space(9, 9, 81).unwrap()).budget(60);
+    let drift = |slowing: f64| {
+        let mut clock = 1.0;
+        let time = |it: &Grid, _| {
+            clock *= slowing;
+            clock * f64::from(it.x)
+        };
+        let run = tuner.time_with(time).unwrap();
+        (run.report().drift().unwrap(), run.report().to_string().contains("The timings drifted"))
+    };
+    assert_eq!(drift(1.0), (0.0, false));
+    assert!(matches!(drift(1.01), (0.4..0.7, true)));
+    assert_eq!(tuner.minimize(|_| 1.0).unwrap().report().drift(), None);
+}
+
+#[test]
+fn users_text_stays_text() {
+    let space = Space::from_rows(&["=<b>name"], [vec![-1], vec![2], vec![3]]).unwrap();
+    let cost = |it: &Vec<i32>| if it[0] == 3 { Err("@<script>,\"\u{1b}[2J") } else { Ok(f64::from(it[0])) };
+    let run = Tuner::new(&space).include([vec![-1], vec![2]]).minimize(cost).unwrap();
+    let (report, mut csv) = (run.report(), Vec::new());
+    report.write_csv(&mut csv).unwrap();
+    assert_eq!(csv, b"trial,'=<b>name,cost,failure\n1,-1,-1.0,\n2,2,2.0,\n3,3,,\"'@<script>,\"\"\x1b[2J\"\n");
+    let page = report.html();
+    assert!(
+        page.contains("=&lt;b&gt;name")
+            && page.contains("@&lt;script&gt;")
+            && !page.contains("<b>")
+            && !page.contains("<script")
+    );
+    assert!(!report.to_string().contains('\u{1b}'));
+}
+
+#[test]
+fn odd_runs_have_a_report_without_nan() {
+    for (budget, scale) in [(1, 1.0), (2, 0.0), (20, 0.0), (20, 4e307), (20, 1e-310)] {
+        let run = Tuner::new(&Grid::space(9, 9, 81).unwrap())
+            .budget(budget)
+            .minimize(|it| scale * f64::from(it.x - 5))
+            .unwrap();
+        for text in [run.report().to_string(), run.report().html()] {
+            assert!(!text.contains("NaN"), "{text}");
+        }
+    }
+}
