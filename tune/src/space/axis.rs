@@ -141,9 +141,9 @@ impl<T: Debug + PartialEq, I: IntoIterator<Item = T>> IntoValues<T> for I {
             if index == MAX_VALUES {
                 labels.resize(MAX_VALUES + 1, String::new());
                 break;
-            } else if *seen.entry(label.clone()).or_insert(discrete.len()) == discrete.len()
-                || !discrete.contains(&value)
-            {
+            }
+            let first_alike = *seen.entry(label.clone()).or_insert(discrete.len());
+            if !discrete[first_alike..].contains(&value) {
                 discrete.push(value);
                 labels.push(label);
             }

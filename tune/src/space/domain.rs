@@ -49,8 +49,13 @@ pub(crate) struct Domain {
 impl Domain {
     /// How many points there are, if they are listed and that fits a `u64`.
     fn size(&self) -> Option<u64> {
-        let rows = self.listing.as_ref()?.len() as u64;
-        self.free.iter().try_fold(rows, |count, &axis| count.checked_mul(self.axes[axis].count()? as u64))
+        self.combinations().filter(|&size| size < u64::MAX && self.axes.iter().all(|axis| axis.count().is_some()))
+    }
+
+    /// How many points there are, if they are listed, taking a continuous axis for one value. It stops at `u64::MAX`.
+    pub(crate) fn combinations(&self) -> Option<u64> {
+        let counts = self.free.iter().filter_map(|&axis| self.axes[axis].count());
+        Some(counts.fold(self.listing.as_ref()?.len() as u64, |all, count| all.saturating_mul(count as u64)))
     }
 
     pub(crate) fn count(&self) -> Option<u64> {

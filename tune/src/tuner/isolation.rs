@@ -1,11 +1,12 @@
 //! Running each trial in a process of its own, so that a crash or a hang is only a failed trial.
 
 use std::ffi::OsString;
-use std::io::{BufRead, BufReader};
+use std::hash::BuildHasher;
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,20 +14,34 @@ use super::{Cost, Outcome, Stopwatch, outcome_of};
 use crate::space::{Domain, Point};
 use crate::{Error, Space};
 
-/// The variable that gives a process its trial, and what stands before its answer in its standard output.
+/// The variable that gives a process its trial, and what stands before each [`Message`] in its standard output.
 const VARIABLE: &str = "EINFOLD_TRIAL";
-const MARK: &str = "einfold trial outcome: ";
+const MARK: &str = "einfold trial: ";
 
 #[derive(Serialize, Deserialize)]
 struct Job {
     /// Names the space, in a program that has several.
-    axes: Vec<String>,
+    space: u64,
     point: Point,
     best: Option<f64>,
 }
 
-fn names(domain: &Domain) -> Vec<String> {
-    domain.axes.iter().map(|axis| format!("{} {:?}", axis.name, axis.count())).collect()
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Started,
+    Ended(Outcome),
+}
+
+impl Message {
+    fn send(&self) {
+        // Not `println!`, which a test harness captures. If this fails, no tuner is left to tell.
+        let _ = writeln!(io::stdout(), "{MARK}{}", serde_json::json!(self)).and_then(|()| io::stdout().flush());
+    }
+}
+
+fn fingerprint(domain: &Domain) -> u64 {
+    let axes: Vec<_> = domain.axes.iter().map(|axis| (&axis.name, axis.description())).collect();
+    rustc_hash::FxBuildHasher.hash_one((axes, &domain.conditions, domain.combinations()))
 }
 
 /// How to start the process for a trial, and how long to wait for it. That process must call [`serve`].
@@ -65,19 +80,25 @@ impl Isolation {
     }
 
     pub(super) fn run(&self, domain: &Domain, point: &[f64], stopwatch: Stopwatch) -> Result<Outcome, Error> {
-        let failed =
-            |error: std::io::Error| Error::Isolation { problem: format!("its process cannot be run: {error}") };
-        let job = Job { axes: names(domain), point: point.to_vec(), best: stopwatch.best };
+        let failed = |error: io::Error| Error::Isolation { problem: format!("its process cannot be run: {error}") };
+        let job = Job { space: fingerprint(domain), point: point.to_vec(), best: stopwatch.best };
         let mut command = Command::new(self.program.clone().map_or_else(std::env::current_exe, Ok).map_err(failed)?);
         command.args(&self.arguments).env(VARIABLE, serde_json::to_string(&job).map_err(|error| failed(error.into()))?);
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(failed)?;
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(failed)?;
 
-        let (sender, receiver) = mpsc::channel::<Outcome>();
+        let (sender, receiver) = mpsc::channel::<Message>();
         let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n').map_while(Result::ok);
-        let mut answers =
+        let mut messages =
             lines.filter_map(|line| serde_json::from_str(String::from_utf8_lossy(&line).split_once(MARK)?.1).ok());
-        std::thread::spawn(move || answers.next().map(|answer| sender.send(answer)));
-        let answer = receiver.recv_timeout(self.limit);
+        std::thread::spawn(move || messages.try_for_each(|message| sender.send(message)));
+        let (began, mut started) = (Instant::now(), false);
+        let answer = loop {
+            match receiver.recv_timeout(self.limit.saturating_sub(began.elapsed())) {
+                Ok(Message::Started) => started = true,
+                Ok(Message::Ended(outcome)) => break Ok(outcome),
+                Err(error) => break Err(error),
+            }
+        };
         if answer == Err(RecvTimeoutError::Disconnected) {
             // Its output closes a moment before its status is known.
             (0..100)
@@ -85,6 +106,10 @@ impl Isolation {
                 .for_each(|_| std::thread::sleep(Duration::from_millis(5)));
         }
         let status = child.kill().and_then(|()| child.wait()).map_err(failed)?;
+        if !started {
+            let problem = format!("its process did not call `serve` for this space within {:?} ({status})", self.limit);
+            return Err(Error::Isolation { problem });
+        }
         Ok(match answer {
             Ok(outcome) => outcome,
             Err(RecvTimeoutError::Timeout) => Err(format!("it took longer than the limit of {:?}", self.limit)),
@@ -95,7 +120,8 @@ impl Isolation {
 
 /// In a process that was started for a trial of this space, runs that trial and exits. In any other, it does nothing.
 ///
-/// Call it early in `main`: all that comes before it runs again for every trial.
+/// Call it early in `main`: all that comes before it runs again for every trial. The first call with the trial's
+/// space answers, so serve a space only once. Standard input is taken: the process ends with the tuner that holds it open.
 ///
 /// ```no_run
 /// use einfold::tune::{Isolation, Space, Tuner, serve};
@@ -110,10 +136,14 @@ impl Isolation {
 pub fn serve<C, R: Cost>(space: &Space<C>, cost: impl FnOnce(&C, Stopwatch) -> R) {
     let job = std::env::var(VARIABLE).ok().and_then(|job| serde_json::from_str::<Job>(&job).ok());
     if let Some(Job { point, best, .. }) =
-        job.filter(|job| job.axes == names(&space.domain) && space.domain.contains(&job.point))
+        job.filter(|job| job.space == fingerprint(&space.domain) && space.domain.contains(&job.point))
     {
-        let outcome = outcome_of(|| cost(&(space.build)(&point), Stopwatch { best }));
-        println!("{MARK}{}", serde_json::json!(outcome));
+        std::thread::spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            std::process::exit(1)
+        });
+        Message::Started.send();
+        Message::Ended(outcome_of(|| cost(&(space.build)(&point), Stopwatch { best }))).send();
         std::process::exit(0);
     }
 }

@@ -38,7 +38,11 @@ impl Header {
     fn difference(&self, wanted: &Self) -> Option<String> {
         let differs = |what: &str, found: &dyn std::fmt::Debug, wanted: &dyn std::fmt::Debug| {
             let [found, wanted] = [found, wanted].map(|it| format!("{it:?}"));
-            (found != wanted).then(|| format!("{what} is {found:.200} there, and {wanted:.200} here"))
+            // Of long texts, the part where they begin to differ.
+            let skipped = found.chars().zip(wanted.chars()).take_while(|(x, y)| x == y).count().saturating_sub(100);
+            let [found, wanted] = [found, wanted].map(|it| it.chars().skip(skipped).collect::<String>());
+            let dots = if skipped > 0 { "…" } else { "" };
+            (found != wanted).then(|| format!("{what} is {dots}{found:.200} there, and {dots}{wanted:.200} here"))
         };
         let mut names = self.axes.keys().chain(wanted.axes.keys());
         // How the compiler spaces the tokens of a condition may change.
@@ -105,7 +109,8 @@ impl Log {
         let mut log = Self { path: path.into(), file };
         let axes = domain.axes.iter().map(|axis| (axis.name.clone(), axis.description())).collect();
         let (format, conditions) = (FORMAT.into(), domain.conditions.clone());
-        let header = Header { format, version: VERSION, tag: tag.into(), axes, conditions, points: domain.count() };
+        let header =
+            Header { format, version: VERSION, tag: tag.into(), axes, conditions, points: domain.combinations() };
 
         let mut bytes = Vec::new();
         log.file.lock().and_then(|()| log.file.read_to_end(&mut bytes)).map_err(failed)?;

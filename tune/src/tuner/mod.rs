@@ -14,8 +14,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rayon::prelude::*;
-
 use crate::space::Point;
 use crate::{Error, Space};
 pub use isolation::{Isolation, serve};
@@ -190,8 +188,7 @@ impl<C> Tuner<C> {
             if tickets.is_empty() {
                 return search.finish();
             }
-            let outcomes: Vec<_> = tickets.par_iter().map(|ticket| outcome_of(|| cost(ticket.config()))).collect();
-            tickets.iter().zip(outcomes).try_for_each(|(ticket, outcome)| search.tell(ticket, outcome))?;
+            search.run_in_parallel(&tickets, |config| outcome_of(|| cost(config)))?;
         }
     }
 
@@ -199,8 +196,11 @@ impl<C> Tuner<C> {
     /// at the end times the leaders afresh. What `work` returns is kept from the optimiser and otherwise ignored.
     ///
     /// # Errors
-    /// As for [`minimize`](Self::minimize).
+    /// As for [`minimize`](Self::minimize), and if `work` returns a `Result`, whose quick `Err` would be the fastest.
     pub fn time<R>(&self, mut work: impl FnMut(&C) -> R) -> Result<Run<C>, Error> {
+        // No bound can say "anything but a `Result`".
+        let fallible = std::any::type_name::<R>().split('<').next().is_some_and(|name| name.ends_with("::Result"));
+        Error::require(!fallible, "the timed work", "returns a `Result`: unwrap it, or use `time_with`")?;
         self.time_with(|config, stopwatch| stopwatch.time(|| work(std::hint::black_box(config))))
     }
 
@@ -215,7 +215,7 @@ impl<C> Tuner<C> {
     /// As [`minimize`](Self::minimize), with each trial in a process that calls [`serve`]. A crash or a hang is a failure.
     ///
     /// # Errors
-    /// Also if the process cannot be started.
+    /// Also if the process cannot be started, or does not reach `serve`.
     pub fn minimize_isolated(&self, isolation: &Isolation) -> Result<Run<C>, Error> {
         self.isolated(false, isolation)
     }
@@ -223,7 +223,7 @@ impl<C> Tuner<C> {
     /// As [`time_with`](Self::time_with), with each trial in a process that calls [`serve`].
     ///
     /// # Errors
-    /// Also if the process cannot be started.
+    /// Also if the process cannot be started, or does not reach `serve`.
     pub fn time_isolated(&self, isolation: &Isolation) -> Result<Run<C>, Error> {
         self.isolated(true, isolation)
     }

@@ -48,14 +48,15 @@ pub(super) struct Proposer {
 }
 
 impl Proposer {
-    /// The `included` points come first. The design takes at most a part of the `budget`.
-    pub(super) fn new(domain: &Domain, included: Vec<Point>, budget: usize, seed: u64) -> Self {
+    /// The `included` points come first. The design takes at most a part of the `budget`, less the `logged` trials.
+    pub(super) fn new(domain: &Domain, included: Vec<Point>, budget: usize, logged: usize, seed: u64) -> Self {
         let mut rng = Rng::seed_from_u64(seed);
         let varied: Vec<_> = (0..domain.axes.len()).filter(|&axis| domain.axes[axis].count() != Some(1)).collect();
         let size = (budget / 8).clamp(LEAST_DESIGN, 2 * varied.len().max(LEAST_DESIGN)).min(budget);
-        let mut design = included;
+        let (known, mut design) = (included.len(), included);
         design.extend(domain.sample(size - size / 4, &mut rng));
         design.extend(domain.pad(&design, &varied, size / 4, &mut rng).0);
+        design.drain(known..logged.clamp(known, design.len()));
         Self {
             rng,
             asked: Vec::new(),

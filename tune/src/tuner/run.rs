@@ -59,6 +59,8 @@ pub(crate) struct History {
     /// One point's time, after so many trials.
     pub(crate) probes: Vec<(usize, f64)>,
     pub(crate) stop: Stop,
+    /// Whether the leaders have been timed again. Then one of those is the best, even if the machine has slowed.
+    pub(crate) confirmed: bool,
 }
 
 impl History {
@@ -67,6 +69,9 @@ impl History {
         let mut leaders: Vec<_> =
             self.entries.iter().zip(0..).filter_map(|(it, index)| Some((*it.outcome.as_ref().ok()?, index))).collect();
         leaders.sort_by(|x, y| x.0.total_cmp(&y.0));
+        if let Some(place) = leaders.iter().position(|&(_, index)| self.confirmed && self.entries[index].retimed) {
+            leaders[..=place].rotate_right(1);
+        }
         leaders
     }
 }
@@ -88,7 +93,7 @@ impl<C> Run<C> {
                 Err(reason) => failures.push(Failure { number, config: build(&entry.point), reason }),
             }
         }
-        match (0..trials.len()).min_by(|&i, &j| trials[i].cost.total_cmp(&trials[j].cost)) {
+        match history.leaders().first().and_then(|&(_, index)| trials.iter().position(|it| it.number == index + 1)) {
             Some(best) => Ok(Self { history, trials, failures, best }),
             None => {
                 Err(Error::NoBest { trials: failures.len(), cause: failures.into_iter().next().map(|it| it.reason) })
@@ -96,7 +101,7 @@ impl<C> Run<C> {
         }
     }
 
-    /// The trial with the lowest cost.
+    /// The trial with the lowest cost: in a timed search, among those that were timed again.
     pub fn best(&self) -> &Trial<C> {
         &self.trials[self.best]
     }

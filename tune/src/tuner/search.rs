@@ -1,8 +1,11 @@
 //! A search in progress: its budgets, what is in flight, and its record.
 
 use std::fmt;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
+
+use rayon::prelude::*;
 
 use super::log::{Kind, Log, Record};
 use super::proposer::Proposer;
@@ -67,14 +70,17 @@ impl<C> Search<C> {
         let deadline = tuner.time_limit.and_then(|limit| Instant::now().checked_add(limit));
         let (log, records) =
             tuner.log.as_ref().map(|path| Log::open(path, &tuner.tag, &space.domain)).transpose()?.unzip();
+        let records: Vec<Record> = records.unwrap_or_default();
+        let logged = records.iter().filter(|record| record.kind == Kind::Trial).count();
         let mut search = Self {
             serial: SEARCHES.fetch_add(1, Ordering::Relaxed),
-            proposer: Proposer::new(&space.domain, included, budget, tuner.seed),
+            proposer: Proposer::new(&space.domain, included, budget, logged, tuner.seed),
             history: History {
                 domain: std::sync::Arc::clone(&space.domain),
                 entries: Vec::new(),
                 probes: Vec::new(),
                 stop: Stop::Caller,
+                confirmed: false,
             },
             #[cfg(feature = "progress")]
             bar: tuner.progress.then(|| progress_bar(budget, space.count())),
@@ -83,7 +89,7 @@ impl<C> Search<C> {
             deadline,
             log,
         };
-        for Record { kind, point, outcome } in records.into_iter().flatten() {
+        for Record { kind, point, outcome } in records {
             if kind != Kind::Trial {
                 search.note_again(kind, &point, outcome);
             } else if let Some(number) = search.proposer.take(point) {
@@ -125,6 +131,33 @@ impl<C> Search<C> {
         let (point, outcome) = (self.proposer.asked[ticket.number].point.clone(), cost.outcome());
         self.note_trial(ticket.number, outcome.clone());
         self.write(Kind::Trial, &point, &outcome)
+    }
+
+    /// Logs each trial as it ends, and takes them all in the tickets' order.
+    pub(super) fn run_in_parallel(
+        &mut self,
+        tickets: &[Ticket<C>],
+        cost: impl Fn(&C) -> Outcome + Sync,
+    ) -> Result<(), Error>
+    where
+        C: Sync,
+    {
+        let (log, domain, asked) = (self.log.as_mut().map(Mutex::new), &self.space.domain, &self.proposer.asked);
+        let run = |ticket: &Ticket<C>| {
+            let outcome = cost(&ticket.config);
+            if let Some(log) = &log {
+                log.lock().expect("appending does not panic").append(
+                    domain,
+                    Kind::Trial,
+                    &asked[ticket.number].point,
+                    &outcome,
+                )?;
+            }
+            Ok(outcome)
+        };
+        let outcomes = tickets.par_iter().map(run).collect::<Result<Vec<_>, Error>>()?;
+        tickets.iter().zip(outcomes).for_each(|(ticket, outcome)| self.note_trial(ticket.number, outcome));
+        Ok(())
     }
 
     /// The trials that have been told.
@@ -178,17 +211,20 @@ impl<C> Search<C> {
         mut measure: impl FnMut(&[f64], &C, Stopwatch) -> Result<Outcome, Error>,
     ) -> Result<Run<C>, Error> {
         let mut stopwatch = Stopwatch { best: self.history.leaders().first().map(|&(cost, _)| cost) };
+        let mut next_probe = self.history.probes.last().map_or(0, |&(trials, _)| trials + PROBE_INTERVAL);
         while let Some(ticket) = self.ask() {
             let outcome = measure(&self.proposer.asked[ticket.number].point, &ticket.config, stopwatch)?;
             stopwatch.best = stopwatch.best.into_iter().chain(outcome.clone()).reduce(f64::min);
             self.tell(&ticket, outcome)?;
-            let last_probe = self.history.probes.last().map(|&(trials, _)| trials);
-            if timed && last_probe.is_none_or(|last| self.history.entries.len() >= last + PROBE_INTERVAL) {
+            let trials = self.history.entries.len();
+            if timed && trials >= next_probe && stopwatch.best.is_some() && !self.is_late() {
                 self.probe(&mut measure)?;
+                next_probe = trials + PROBE_INTERVAL;
             }
         }
         if timed {
             self.retime_leaders(&mut measure)?;
+            self.history.confirmed = true;
         }
         self.finish()
     }
@@ -208,7 +244,7 @@ impl<C> Search<C> {
     }
 
     /// The lowest of many timings is partly luck. So the leaders are timed afresh, in turns, until the best is one that
-    /// has been. Past the time limit, each gets one round.
+    /// has been. Past the time limit, one batch gets one round.
     fn retime_leaders(
         &mut self,
         measure: &mut impl FnMut(&[f64], &C, Stopwatch) -> Result<Outcome, Error>,
@@ -233,6 +269,9 @@ impl<C> Search<C> {
                     .map(|costs| stats::median(&costs).unwrap_or(f64::NAN));
                 self.write(Kind::Retimed, &point, &outcome)?;
                 self.note_again(Kind::Retimed, &point, outcome);
+            }
+            if self.is_late() {
+                break;
             }
         }
         Ok(())

@@ -9,13 +9,14 @@ fn space() -> Space<Vec<u32>> {
     Space::from_rows(&["x"], (0..6).map(|x| vec![x])).unwrap()
 }
 
-fn only(test: &str) -> [&str; 4] {
-    ["--exact", "--ignored", "--nocapture", test]
+fn only(test: &str) -> [&str; 3] {
+    ["--exact", "--ignored", test]
 }
 
 #[test]
 #[ignore = "run by another test"]
 fn trial_process() {
+    serve(&Space::from_rows(&["x"], (10..16).map(|x| vec![x])).unwrap(), |_, _| 0.0);
     serve(&space(), |config, _| match config[0] {
         0 => std::process::abort(),
         1 => loop {
@@ -44,6 +45,15 @@ fn a_crash_a_hang_and_a_panic_are_failed_trials() {
 fn a_missing_program_is_an_error_and_not_a_failed_trial() {
     let isolation = Isolation::new(Duration::from_secs(1)).program("no such program");
     assert!(matches!(Tuner::new(&space()).time_isolated(&isolation), Err(Error::Isolation { .. })));
+}
+
+#[test]
+fn a_process_that_does_not_serve_is_an_error_and_is_not_logged() {
+    let folder = tempfile::tempdir().unwrap();
+    let tuner = Tuner::new(&space()).log(folder.path().join("log"));
+    let refusal = tuner.minimize_isolated(&Isolation::new(Duration::from_secs(60)).arguments(["--list"])).unwrap_err();
+    assert!(refusal.to_string().contains("did not call `serve`"));
+    assert_eq!(tuner.minimize(|_| 1.0).unwrap().trials().len(), 6);
 }
 
 #[test]

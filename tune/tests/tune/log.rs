@@ -133,3 +133,20 @@ fn a_log_as_an_editor_saves_it_reads_the_same_and_damage_is_located() {
     fs::write(&path, text.replacen("\"trial\"", "trial", 1)).unwrap();
     assert!(matches!(tuner(&path, 5).start(), Err(Error::DamagedLog { line: 2, .. })));
 }
+
+#[test]
+fn a_continuous_axis_does_not_hide_another_parameter() {
+    search_space! { struct Capped(cap: u32) { x: u32 in 1..=9, slack: f64 in log_uniform(0.1..=1.0), where x <= cap } }
+    let folder = tempfile::tempdir().unwrap();
+    let start = |cap| Tuner::new(&Capped::space(cap).unwrap()).log(folder.path().join("log")).start();
+    start(4).unwrap();
+    assert!(matches!(start(5), Err(Error::ForeignLog { .. })));
+}
+
+#[test]
+fn a_parallel_run_resumes() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    tuner(&path, 9).minimize_parallel(|it| f64::from(it.x)).unwrap();
+    assert_eq!(counts(&tuner(&path, 12)), (3, 12));
+}

@@ -208,3 +208,32 @@ fn a_stopwatch_warms_up_and_gives_up_on_hopeless_work() {
     // As a trial it is hopeless; as one of the leaders it is timed in full.
     assert_eq!(counts[..2], [2, 6]);
 }
+
+#[test]
+fn a_machine_that_slows_at_the_end_keeps_its_best() {
+    let mut seen = BTreeSet::new();
+    let time = |it: &Vec<i32>, _| {
+        let slowed = !seen.insert(it[0]) && seen.len() == 40;
+        f64::from(100 + it[0]) * if slowed { 2.0 } else { 1.0 }
+    };
+    let run = Tuner::new(&Space::from_rows(&["x"], (0..40).map(|x| vec![x])).unwrap()).time_with(time).unwrap();
+    assert_eq!((run.best().config[0], run.best().cost), (0, 200.0));
+}
+
+#[test]
+fn a_failing_probe_is_not_repeated_after_every_trial() {
+    let mut calls = 0;
+    let time = |it: &Vec<i32>, _| {
+        calls += usize::from(it[0] == 0);
+        if it[0] == 0 && calls > 1 { f64::NAN } else { f64::from(50 - it[0]) }
+    };
+    let space = Space::from_rows(&["x"], (0..30).map(|x| vec![x])).unwrap();
+    Tuner::new(&space).include([vec![0]]).time_with(time).unwrap();
+    assert_eq!(calls, 1 + 3);
+}
+
+#[test]
+fn timing_refuses_work_whose_error_it_would_not_see() {
+    let refusal = Tuner::new(&Grid::space(3, 1, 3).unwrap()).time(|it| u8::try_from(it.x)).unwrap_err();
+    assert!(refusal.to_string().contains("`time_with`"));
+}
