@@ -53,7 +53,7 @@ impl Next for Unknown {
 
 /// A [`Number`] as the extent of an axis.
 pub trait Length {
-    /// The number, or [`Known::UNKNOWN`].
+    /// The number, or `Known::UNKNOWN`.
     const VALUE: usize;
     /// The family of a row of this length.
     type Family: Family;
