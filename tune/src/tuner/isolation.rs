@@ -39,7 +39,7 @@ impl Message {
     }
 }
 
-fn fingerprint(domain: &Domain) -> u64 {
+pub(super) fn fingerprint(domain: &Domain) -> u64 {
     let axes: Vec<_> = domain.axes.iter().map(|axis| (&axis.name, axis.description())).collect();
     rustc_hash::FxBuildHasher.hash_one((axes, &domain.conditions, domain.combinations()))
 }
@@ -79,9 +79,10 @@ impl Isolation {
         }
     }
 
-    pub(super) fn run(&self, domain: &Domain, point: &[f64], stopwatch: Stopwatch) -> Result<Outcome, Error> {
+    /// Runs one trial of the space with this [`fingerprint`].
+    pub(super) fn run(&self, space: u64, point: &[f64], stopwatch: Stopwatch) -> Result<Outcome, Error> {
         let failed = |error: io::Error| Error::Isolation { problem: format!("its process cannot be run: {error}") };
-        let job = Job { space: fingerprint(domain), point: point.to_vec(), best: stopwatch.best };
+        let job = Job { space, point: point.to_vec(), best: stopwatch.best };
         let mut command = Command::new(self.program.clone().map_or_else(std::env::current_exe, Ok).map_err(failed)?);
         command.args(&self.arguments).env(VARIABLE, serde_json::to_string(&job).map_err(|error| failed(error.into()))?);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(failed)?;

@@ -230,6 +230,7 @@ impl<C> Tuner<C> {
 
     fn isolated(&self, timed: bool, isolation: &Isolation) -> Result<Run<C>, Error> {
         Isolation::check_not_nested()?;
-        self.start()?.drive(timed, |point, _, stopwatch| isolation.run(&self.space.domain, point, stopwatch))
+        let space = isolation::fingerprint(&self.space.domain);
+        self.start()?.drive(timed, |point, _, stopwatch| isolation.run(space, point, stopwatch))
     }
 }
