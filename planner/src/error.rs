@@ -1,4 +1,4 @@
-//! What can be wrong with an equation, and with the shapes given for it.
+//! What can be wrong with an equation, and with the shapes, the path and the memory given for it.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use thiserror::Error;
 use unicode_width::UnicodeWidthStr;
 
-use crate::MAX_AXES;
+use crate::{Label, MAX_AXES};
 
 /// An equation that is not valid. It prints the cause, the text with a caret, and how to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
@@ -74,4 +74,54 @@ pub enum ShapeError {
     Declared { label: String, declared: usize, operand: usize, found: usize },
     #[error("`...` covers {axes} of operand {operand}'s axes, but the output has no `...` to keep them")]
     DroppedEllipsis { operand: usize, axes: usize },
+}
+
+/// Steps or sliced labels that do not fit a network. Steps are numbered from 0.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum PathError {
+    #[error("the number of steps is {found}, but {operands} operands take {}", operands - 1)]
+    StepCount { operands: usize, found: usize },
+    #[error("step {step} joins tensor {tensor}, but the tensors so far are numbered below {tensors}")]
+    UnknownTensor { step: usize, tensor: usize, tensors: usize },
+    #[error("step {step} joins tensor {tensor} a second time")]
+    ReusedTensor { step: usize, tensor: usize },
+    #[error("label number {label} is sliced, but the labels are numbered below {labels}")]
+    UnknownLabel { label: Label, labels: usize },
+    #[error("label number {label} is sliced twice")]
+    RepeatedLabel { label: Label },
+    #[error("label number {label} is sliced, but its extent is 0")]
+    EmptyLabel { label: Label },
+    #[error("the sliced labels make 2^64 slices or more")]
+    TooManySlices,
+}
+
+/// A memory limit that slicing cannot meet at a bearable cost.
+#[derive(Clone, Debug, PartialEq, Error)]
+#[non_exhaustive]
+pub struct MemoryError {
+    /// The limit.
+    pub limit_bytes: u128,
+    /// The most times more products that slicing was allowed to cause.
+    pub max_overhead: f64,
+    /// The least memory that was found to be enough with slices, or `None` past `u128`.
+    pub needed_bytes: Option<u128>,
+    /// The memory that is enough without slices, or `None` past `u128`.
+    pub unsliced_bytes: Option<u128>,
+}
+
+impl fmt::Display for MemoryError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bytes = |bytes: Option<u128>| bytes.map_or("over 2^128".into(), |bytes| bytes.to_string());
+        write!(
+            f,
+            "no path was found that fits in {} bytes with at most {} times the products: \
+             the intermediates need {} bytes with slices, and {} without",
+            self.limit_bytes,
+            self.max_overhead,
+            bytes(self.needed_bytes),
+            bytes(self.unsliced_bytes)
+        )
+    }
 }

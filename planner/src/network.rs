@@ -13,6 +13,8 @@ pub struct Network {
     broadcast: Option<(Label, [usize; 2])>,
     /// Each operand's labels as the path sees them.
     pub(crate) terms: Vec<Vec<Label>>,
+    /// The labels that each operand alone has, and sums before its step.
+    pub(crate) own: Vec<Vec<Label>>,
     /// For each label, how many terms have it, plus one if the output does.
     pub(crate) uses: Vec<usize>,
 }
@@ -158,13 +160,22 @@ impl Network {
             terms.push(term);
         }
         terms.iter().flatten().chain(&output).for_each(|&label| uses[label] += 1);
-        terms.iter_mut().for_each(|term| term.retain(|&label| uses[label] > 1));
-        Self { extents, axes, output, broadcast, terms, uses }
+        let own = terms.iter_mut().map(|term| term.extract_if(.., |label| uses[*label] == 1).collect()).collect();
+        Self { extents, axes, output, broadcast, terms, own, uses }
+    }
+
+    /// One slice: the network without the `sliced` labels, which are sorted.
+    pub(crate) fn slice(&self, sliced: &[Label]) -> Self {
+        let mut slice = self.clone();
+        for labels in slice.terms.iter_mut().chain(&mut slice.own) {
+            labels.retain(|label| sliced.binary_search(label).is_err());
+        }
+        slice
     }
 
     /// The number of operands.
     pub fn operands(&self) -> usize {
-        self.axes.len()
+        self.terms.len()
     }
 
     /// Each label's extent.
