@@ -1,0 +1,32 @@
+//! Why a library could not be made, or a table not be used.
+
+use std::path::PathBuf;
+
+/// What went wrong with solutions, measurements or a table.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum Error {
+    #[error("solution `{name}` {problem}")]
+    Solution { name: String, problem: String },
+    #[error("the measurement of `{solution}` at {sizes:?} {problem}")]
+    Measurement { solution: String, sizes: Vec<usize>, problem: String },
+    #[error("{text:?} cannot be {what} in a table: it must be one line without `#`, `|` or spaces at its ends")]
+    Name { what: &'static str, text: String },
+    #[error("cannot use {}: {source}", path.display())]
+    Io { path: PathBuf, source: std::io::Error },
+    #[error("{origin} is damaged at line {line}: {problem}")]
+    Damaged { origin: String, line: usize, problem: String },
+    #[error("{origin} has format version {found}, and this program reads version {supported}")]
+    Version { origin: String, found: u32, supported: u32 },
+    #[error("{origin} has no section for `{problem}`")]
+    NoSection { origin: String, problem: String },
+    #[error("{origin} has another stamp for `{problem}`: `{field}` is {found} there, and {wanted} here")]
+    Foreign { origin: String, problem: String, field: String, found: String, wanted: String },
+}
+
+impl Error {
+    pub(crate) fn solution(name: &str, problem: impl Into<String>) -> Self {
+        Self::Solution { name: name.into(), problem: problem.into() }
+    }
+}

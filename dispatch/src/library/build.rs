@@ -1,0 +1,170 @@
+//! From solutions and rows to models and trees.
+
+use rustc_hash::FxHashMap;
+
+use super::estimate::{logarithms, own_coordinates};
+use super::{Entry, Group, MatchingLibrary, Rule, Sizes};
+use crate::model::{Model, NO_TERMS, Source};
+use crate::neighbours::Tree;
+use crate::{Error, Measurement, Solution};
+
+impl<S: Solution> MatchingLibrary<S> {
+    /// Fits each solution's model. Each may have sizes of its own, or none. Of repeated measurements the median counts,
+    /// and rows with an [unknown](Self::unknown) name are passed over.
+    ///
+    /// # Errors
+    /// If two solutions have one name, rows differ in their number of sizes, or a time, prior or term is out of range.
+    pub fn new(solutions: Vec<S>, rows: Vec<Measurement>) -> Result<Self, Error> {
+        let mut indices = FxHashMap::default();
+        for (index, solution) in solutions.iter().enumerate() {
+            if indices.insert(solution.name().to_owned(), index).is_some() {
+                return Err(Error::solution(solution.name(), "is in the library twice"));
+            }
+        }
+        let (entries, groups, unknown) = (Vec::new(), Vec::new(), Vec::new());
+        let mut library =
+            Self { solutions, indices, entries, groups, sizes: Sizes::default(), rule: Rule::Model, unknown };
+        let timings = library.sort_out(rows)?;
+        library.fit(timings)?;
+        Ok(library)
+    }
+
+    /// Matches by another rule.
+    ///
+    /// # Errors
+    /// If a [`Region`](crate::Region) names no solution of the library.
+    pub fn with_rule(self, rule: Rule) -> Result<Self, Error> {
+        if let Rule::Range(regions) = &rule
+            && let Some(region) = regions.iter().find(|it| self.by_name(&it.solution).is_none())
+        {
+            return Err(Error::solution(&region.solution, "has a region, but is not in the library"));
+        }
+        Ok(Self { rule, ..self })
+    }
+
+    /// Numbers the sizes, and gives each solution's numbers and seconds.
+    fn sort_out(&mut self, rows: Vec<Measurement>) -> Result<Vec<Vec<(usize, f64)>>, Error> {
+        let (mut timings, Sizes { rank, numbers, flat }) = (vec![Vec::new(); self.solutions.len()], &mut self.sizes);
+        numbers.reserve(rows.len().min(1 << 12));
+        for row in rows {
+            row.check(*rank.get_or_insert(row.sizes.len()))?;
+            let Some(&index) = self.indices.get(&row.solution) else {
+                self.unknown.push(row.solution);
+                continue;
+            };
+            let (solution, next) = (&self.solutions[index], numbers.len());
+            // A solution's own terms need not be defined where it does not apply.
+            if solution.priors().is_empty() || solution.applies(&row.sizes) {
+                let number = numbers.entry(row.sizes).or_insert_with_key(|sizes| {
+                    flat.extend_from_slice(sizes);
+                    next
+                });
+                timings[index].push((*number, row.seconds));
+            }
+        }
+        self.unknown.sort_unstable();
+        self.unknown.dedup();
+        Ok(timings)
+    }
+
+    fn fit(&mut self, timings: Vec<Vec<(usize, f64)>>) -> Result<(), Error> {
+        let cuts = |axis| self.solutions.iter().any(|it| it.tile().get(axis).is_some_and(|&extent: &usize| extent > 1));
+        let cut: Vec<_> = (0..self.sizes.rank.unwrap_or(0)).map(cuts).collect();
+        let mut fits = Vec::new();
+        for (solution, timings) in self.solutions.iter().zip(timings) {
+            let mut entry = Entry::new(Source::of(solution, &cut)?, timings);
+            fits.push(entry.fit(solution, &self.sizes)?);
+            self.entries.push(entry);
+        }
+
+        // Priors compete with measurements at the speed that this machine has shown.
+        let slowness: Vec<_> = self.entries.iter().filter_map(|it| it.model.slowness).collect();
+        let slowness = slowness.iter().sum::<f64>() / slowness.len().max(1) as f64;
+        for (entry, solution) in self.entries.iter_mut().zip(&self.solutions).filter(|it| it.0.measured.is_empty()) {
+            entry.model = Model::from_priors(solution.priors(), slowness);
+        }
+
+        for (group, members) in self.sharers(&fits).into_iter().enumerate() {
+            members.iter().enumerate().for_each(|(place, &it)| self.entries[it].group = Some((group, place)));
+            self.groups.push(self.group(members, &fits));
+        }
+        Ok(())
+    }
+
+    /// The measured solutions, by the points at which they were measured.
+    fn sharers(&self, fits: &[Fit]) -> Vec<Vec<usize>> {
+        let (mut groups, mut numbers) = (Vec::new(), FxHashMap::default());
+        for (index, entry) in self.entries.iter().enumerate().filter(|it| !it.1.measured.is_empty()) {
+            let alone = (!fits[index].own_points.is_empty()).then_some(index);
+            let group = *numbers.entry((&entry.measured, alone)).or_insert(groups.len());
+            groups.resize(numbers.len(), Vec::new());
+            groups[group].push(index);
+        }
+        groups
+    }
+
+    fn group(&self, members: Vec<usize>, fits: &[Fit]) -> Group {
+        let (measured, own_points) = (&self.entries[members[0]].measured, &fits[members[0]].own_points);
+        let own_coordinates = !own_points.is_empty();
+        let (tree, order) = if own_coordinates {
+            Tree::new(own_points, measured.len())
+        } else {
+            let mut points = Vec::with_capacity(measured.len() * self.sizes.rank.unwrap_or(0));
+            measured.iter().for_each(|&number| points.extend(logarithms(self.sizes.get(number))));
+            Tree::new(&points, measured.len())
+        };
+        let residuals = order.iter().flat_map(|&row| members.iter().map(move |&it| fits[it].residuals[row])).collect();
+        Group { members, own_coordinates, tree, residuals }
+    }
+}
+
+/// What a fit leaves for the group, for each measured size.
+#[derive(Default)]
+struct Fit {
+    residuals: Vec<f32>,
+    /// Empty if the solution has no coordinates of its own.
+    own_points: Vec<f32>,
+}
+
+impl Entry {
+    fn new(source: Source, mut timings: Vec<(usize, f64)>) -> Self {
+        timings.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let median = |same: &[(usize, f64)]| (same[0].0, same[same.len() / 2].1.midpoint(same[(same.len() - 1) / 2].1));
+        let (measured, seconds) = timings.chunk_by(|a, b| a.0 == b.0).map(median).unzip();
+        Self { source, model: Model::default(), measured, seconds, floor: 1.0, group: None }
+    }
+
+    fn fit(&mut self, solution: &impl Solution, sizes: &Sizes) -> Result<Fit, Error> {
+        let (mut fit, mut room, count) = (Fit::default(), NO_TERMS, self.source.len());
+        if self.measured.is_empty() {
+            return Ok(fit);
+        }
+        let refuse =
+            |what: &str, sizes: &[usize]| Err(Error::solution(solution.name(), format!("{what} at {sizes:?}")));
+        let mut terms = Vec::with_capacity(self.measured.len() * count);
+        for sizes in self.measured.iter().map(|&number| sizes.get(number)) {
+            let row = self.source.terms(solution, sizes, &mut room);
+            if !row.iter().all(|it| (0.0..1e100).contains(it)) {
+                return refuse("has a term that is negative or not below 1e100", sizes);
+            }
+            terms.extend_from_slice(row);
+        }
+        self.model = Model::fit(&terms, &self.seconds, solution.priors());
+
+        let mut dimensions = None;
+        for ((terms, seconds), &number) in terms.chunks_exact(count).zip(&self.seconds).zip(&self.measured) {
+            fit.residuals.push((seconds / self.model.seconds(terms)).clamp(1e-30, 1e30) as f32);
+            if dimensions != Some(0) {
+                let (point, used) = own_coordinates(solution, &self.model, sizes.get(number), terms);
+                if *dimensions.get_or_insert(used) != used || !point.iter().all(|it| it.abs() < 1e15) {
+                    return refuse("has coordinates that change in number, or are not below 1e15,", sizes.get(number));
+                }
+                fit.own_points.extend_from_slice(&point[..used]);
+            }
+        }
+        // A little lower, for the rounding of the neighbours' average.
+        self.floor = 0.999 * f64::from(fit.residuals.iter().copied().fold(f32::INFINITY, f32::min));
+        fit.residuals.iter_mut().for_each(|ratio| *ratio = ratio.ln());
+        Ok(fit)
+    }
+}

@@ -1,0 +1,289 @@
+//! The matching library: what it holds, and what it can be asked.
+
+mod build;
+mod describe;
+mod estimate;
+mod rule;
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Model, Source};
+use crate::neighbours::Tree;
+use crate::{Error, Solution};
+pub use rule::{Distance, Region, Rule};
+
+/// What a choice rests on. The firmest orders first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    /// The solution was measured at these very sizes.
+    Exact,
+    /// It was measured at other sizes, or a [`Region`] names it.
+    Estimate,
+    /// No measurement speaks for it: it is ranked by its priors, or else by its place in the library.
+    Fallback,
+}
+
+/// A solution, and what the library expects of it for a problem.
+#[non_exhaustive]
+pub struct Match<'a, S> {
+    /// The solution.
+    pub solution: &'a S,
+    /// Its place among the library's solutions.
+    pub index: usize,
+    /// The distance to the nearest sizes at which it was measured, or infinity. By the default rule it is Euclidean in
+    /// the logarithms of the sizes, or in the solution's own coordinates, and 0 only on an exact hit.
+    pub fitness: f64,
+    /// The expected time, or infinity. By a rule other than the default, it is the time of the row that matched.
+    pub seconds: f64,
+    /// Whether it is an exact hit, an estimate or a fallback.
+    pub basis: Basis,
+    /// Whether it can solve the problem. Only the wider listings hold solutions that cannot.
+    pub applies: bool,
+}
+
+/// The best few solutions.
+pub struct Top<'a, S> {
+    /// Distinct, and the best first.
+    pub matches: Vec<Match<'a, S>>,
+    /// Whether asking for more would give more.
+    pub more: bool,
+}
+
+/// Solutions to one type of problem, with their measurements. Looking up changes nothing in it.
+#[derive(Clone)]
+pub struct MatchingLibrary<S> {
+    solutions: Vec<S>,
+    indices: FxHashMap<String, usize>,
+    /// One for each solution.
+    entries: Vec<Entry>,
+    groups: Vec<Group>,
+    sizes: Sizes,
+    rule: Rule,
+    /// The names in the rows that no solution has.
+    unknown: Vec<String>,
+}
+
+/// The distinct measured sizes, numbered as they first came.
+#[derive(Clone, Default)]
+struct Sizes {
+    /// How many sizes a problem has, if there is any row.
+    rank: Option<usize>,
+    numbers: FxHashMap<Vec<usize>, usize>,
+    flat: Vec<usize>,
+}
+
+impl Sizes {
+    fn get(&self, number: usize) -> &[usize] {
+        let rank = self.rank.unwrap_or(0);
+        &self.flat[number * rank..][..rank]
+    }
+
+    fn fit(&self, sizes: &[usize]) -> bool {
+        self.rank.is_none_or(|rank| rank == sizes.len())
+    }
+}
+
+/// What is known of one solution.
+#[derive(Clone)]
+struct Entry {
+    source: Source,
+    model: Model,
+    /// The numbers of its measured sizes, ascending, and the seconds at each.
+    measured: Vec<usize>,
+    seconds: Vec<f64>,
+    /// The lowest ratio of a measurement to the model.
+    floor: f64,
+    /// Its group, and its place among the members. `None` without measurements.
+    group: Option<(usize, usize)>,
+}
+
+/// Solutions whose measurements lie at the same points, and so share one search for neighbours.
+#[derive(Clone)]
+struct Group {
+    members: Vec<usize>,
+    /// Whether its one member has coordinates of its own.
+    own_coordinates: bool,
+    tree: Tree,
+    /// For each place in the tree and each member, the logarithm of the measurement over the model.
+    residuals: Vec<f32>,
+}
+
+impl<S: Solution> MatchingLibrary<S> {
+    /// The solutions, in the order in which they were given.
+    pub fn solutions(&self) -> &[S] {
+        &self.solutions
+    }
+
+    /// The solution at an index. Store names, not indices.
+    pub fn by_index(&self, index: usize) -> Option<&S> {
+        self.solutions.get(index)
+    }
+
+    /// The solution with a name.
+    pub fn by_name(&self, name: &str) -> Option<&S> {
+        self.by_index(*self.indices.get(name)?)
+    }
+
+    /// The names in the measurements that no solution has. Their rows are passed over.
+    pub fn unknown(&self) -> &[String] {
+        &self.unknown
+    }
+
+    /// The best solution that applies. None applies to a problem with another number of sizes than the rows have.
+    ///
+    /// By the default rule it allocates nothing, and is `None` only if no solution applies.
+    pub fn best(&self, sizes: &[usize]) -> Option<Match<'_, S>> {
+        match self.rule {
+            Rule::Model => self.fastest(sizes),
+            _ => self.ranked(sizes).into_iter().next(),
+        }
+    }
+
+    /// The best `count` solutions that apply. The work does not depend on `count`.
+    pub fn top(&self, sizes: &[usize], count: usize) -> Top<'_, S> {
+        Top::of(self.ranked(sizes), count)
+    }
+
+    /// Every solution that applies: the nearest first, and of those that are equally near, the best.
+    pub fn all(&self, sizes: &[usize]) -> Vec<Match<'_, S>> {
+        self.all_for_group(&[sizes])
+    }
+
+    /// As [`all`](Self::all), and then the solutions that do not apply, the nearest first.
+    pub fn all_of_type(&self, sizes: &[usize]) -> Vec<Match<'_, S>> {
+        let mut all = self.all(sizes);
+        let others = (0..self.solutions.len()).filter(|&index| !self.applies(index, sizes));
+        let mut others: Vec<_> = others.map(|index| self.bystander(index, sizes)).collect();
+        nearest_first(&mut others);
+        all.append(&mut others);
+        all
+    }
+
+    /// The best solution that applies to every problem. See [`top_for_group`](Self::top_for_group).
+    pub fn best_for_group(&self, problems: &[impl AsRef<[usize]>]) -> Option<Match<'_, S>> {
+        self.ranked_for_group(problems).into_iter().next()
+    }
+
+    /// The best `count` solutions that apply to every problem. Their seconds and fitnesses are sums. The default rule
+    /// ranks by the seconds, and the others by the fitness first.
+    pub fn top_for_group(&self, problems: &[impl AsRef<[usize]>], count: usize) -> Top<'_, S> {
+        Top::of(self.ranked_for_group(problems), count)
+    }
+
+    /// Every solution that applies to every problem, the nearest first.
+    pub fn all_for_group(&self, problems: &[impl AsRef<[usize]>]) -> Vec<Match<'_, S>> {
+        let (mut all, mut listed) = (self.ranked_for_group(problems), vec![false; self.solutions.len()]);
+        all.iter().for_each(|it| listed[it.index] = true);
+        let applies = |index: usize| problems.iter().all(|sizes| self.applies(index, sizes.as_ref()));
+        all.extend((0..listed.len()).filter(|&index| !listed[index] && applies(index)).map(|it| self.unmatched(it)));
+        nearest_first(&mut all);
+        all
+    }
+
+    /// The named solution, whatever is best.
+    ///
+    /// # Errors
+    /// If the library has no such solution, or it does not apply.
+    pub fn force(&self, name: &str, sizes: &[usize]) -> Result<Match<'_, S>, Error> {
+        let index = *self.indices.get(name).ok_or_else(|| Error::solution(name, "is not in the library"))?;
+        self.predict(index, sizes).ok_or_else(|| Error::solution(name, format!("does not apply to {sizes:?}")))
+    }
+
+    fn applies(&self, index: usize, sizes: &[usize]) -> bool {
+        self.sizes.fit(sizes) && self.solutions.get(index).is_some_and(|it| it.applies(sizes))
+    }
+
+    fn unmatched(&self, index: usize) -> Match<'_, S> {
+        self.matched(index, f64::INFINITY, f64::INFINITY, Basis::Fallback)
+    }
+
+    fn matched(&self, index: usize, fitness: f64, seconds: f64, basis: Basis) -> Match<'_, S> {
+        Match { solution: &self.solutions[index], index, fitness, seconds, basis, applies: true }
+    }
+
+    /// Every solution that applies and that the rule matches, the best first.
+    fn ranked(&self, sizes: &[usize]) -> Vec<Match<'_, S>> {
+        match &self.rule {
+            _ if !self.sizes.fit(sizes) => Vec::new(),
+            Rule::Model => self.by_estimate(sizes),
+            Rule::Range(regions) => self.by_region(regions, sizes),
+            _ => self.by_row(sizes),
+        }
+    }
+
+    fn ranked_for_group(&self, problems: &[impl AsRef<[usize]>]) -> Vec<Match<'_, S>> {
+        let Some((first, rest)) = problems.split_first() else {
+            return (0..self.solutions.len()).map(|index| self.matched(index, 0.0, 0.0, Basis::Fallback)).collect();
+        };
+        let mut totals = self.ranked(first.as_ref());
+        for sizes in rest {
+            let matches: FxHashMap<_, _> = self.ranked(sizes.as_ref()).into_iter().map(|it| (it.index, it)).collect();
+            totals.retain_mut(|total| matches.get(&total.index).map(|it| total.add(it)).is_some());
+        }
+        if !rest.is_empty() && !matches!(self.rule, Rule::Range(_)) {
+            totals.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            if !matches!(self.rule, Rule::Model) {
+                nearest_first(&mut totals);
+            }
+        }
+        totals
+    }
+}
+
+/// Keeps the order of those that are equally near.
+pub(crate) fn nearest_first<S>(matches: &mut [Match<'_, S>]) {
+    matches.sort_by(|a, b| a.fitness.total_cmp(&b.fitness));
+}
+
+impl<S> Match<'_, S> {
+    fn add(&mut self, other: &Self) {
+        self.fitness += other.fitness;
+        self.seconds += other.seconds;
+        self.basis = self.basis.max(other.basis);
+    }
+}
+
+impl<'a, S> Top<'a, S> {
+    pub(crate) fn of(mut matches: Vec<Match<'a, S>>, count: usize) -> Self {
+        let more = matches.len() > count;
+        matches.truncate(count);
+        Self { matches, more }
+    }
+}
+
+impl<S> Clone for Match<'_, S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S> Copy for Match<'_, S> {}
+
+impl<S: Solution> fmt::Debug for Match<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Match")
+            .field("solution", &self.solution.name())
+            .field("fitness", &self.fitness)
+            .field("seconds", &self.seconds)
+            .field("basis", &self.basis)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<S: Solution> fmt::Debug for Top<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Top").field("matches", &self.matches).field("more", &self.more).finish()
+    }
+}
+
+impl<S> fmt::Debug for MatchingLibrary<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MatchingLibrary")
+            .field("solutions", &self.solutions.len())
+            .field("sizes", &self.sizes.numbers.len())
+            .field("rule", &self.rule)
+            .finish()
+    }
+}

@@ -1,0 +1,184 @@
+//! Measurements as text, in sections by problem type and stamp.
+
+mod file;
+mod text;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use crate::{Accept, Error, Measurement, Stamp};
+
+/// Stored measurements. It prints as the text of its file, and parses from it.
+///
+/// ```
+/// # use einfold_dispatch as dispatch;
+/// use dispatch::{Accept, Measurement, Stamp, Table};
+///
+/// let table = Table::embedded("einfold table 1
+///     [f32]
+///     isa = avx2
+///     kernels = 3
+///     timing = 1
+///     64 256 32 | 1.2e-5 | 8x8
+///     end")?;
+/// let here = Stamp::new(3).with("isa", "avx512");
+/// assert!(table.rows("f32", &here, Accept::Same).is_err());
+/// assert_eq!(table.rows("f32", &here, Accept::OtherHardware)?, [Measurement::new([64, 256, 32], "8x8", 1.2e-5)]);
+/// # Ok::<(), dispatch::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// What errors call it.
+    origin: Arc<str>,
+    /// The comments before the first section.
+    notes: String,
+    sections: Vec<Section>,
+}
+
+/// The rows of one problem type under one stamp.
+#[derive(Clone)]
+pub struct Section {
+    problem: String,
+    stamp: Stamp,
+    /// Its lines up to the rows, and the rows, with their comments. Rows are read when they are asked for.
+    head: String,
+    body: Cow<'static, str>,
+    origin: Arc<str>,
+    /// The text before the rows, by whose lines an error is placed. Only embedded rows can still be damaged.
+    before: &'static str,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self { origin: "the table".into(), notes: String::new(), sections: Vec::new() }
+    }
+}
+
+impl Table {
+    /// A table without sections.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Every section, whatever its stamp.
+    pub fn sections(&self) -> &[Section] {
+        &self.sections
+    }
+
+    /// The section for a problem type whose stamp is nearest to `stamp`, among those that are accepted. The same
+    /// instruction set (the field `isa`) counts first.
+    ///
+    /// # Errors
+    /// If there is none for the type, or none is accepted. Then it names a field that differs in the nearest.
+    pub fn section(&self, problem: &str, stamp: &Stamp, accept: Accept) -> Result<&Section, Error> {
+        let rank = |it: &&Section| (it.stamp.objection(stamp, accept).is_some(), it.stamp.distance(stamp));
+        let Some(nearest) = self.sections.iter().filter(|it| it.problem == problem).min_by_key(rank) else {
+            return Err(Error::NoSection { origin: self.origin.to_string(), problem: problem.into() });
+        };
+        let Some(field) = nearest.stamp.objection(stamp, accept) else { return Ok(nearest) };
+        let [found, wanted] =
+            [&nearest.stamp, stamp].map(|it| it.get(field).map_or("absent".into(), |it| format!("{it:?}")));
+        Err(Error::Foreign {
+            origin: self.origin.to_string(),
+            problem: problem.into(),
+            field: field.into(),
+            found,
+            wanted,
+        })
+    }
+
+    /// The rows of [`section`](Self::section), to make a library from.
+    ///
+    /// # Errors
+    /// As for `section`, and if an embedded row is damaged.
+    pub fn rows(&self, problem: &str, stamp: &Stamp, accept: Accept) -> Result<Vec<Measurement>, Error> {
+        self.section(problem, stamp, accept)?.rows()
+    }
+
+    /// Adds rows, with their times rounded to five digits. They replace those of the same section, solution and sizes.
+    ///
+    /// # Errors
+    /// If a name cannot be written, or a row is not valid or has another number of sizes. Then nothing is added.
+    pub fn insert(&mut self, problem: &str, stamp: &Stamp, rows: &[Measurement]) -> Result<(), Error> {
+        self.add(&Section::new(problem, stamp, rows)?)
+    }
+
+    /// Adds another table's sections. Where both have a row, the other's wins.
+    ///
+    /// # Errors
+    /// If two sections of one type and stamp differ in their number of sizes. Then nothing is added.
+    pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
+        let mut merged = self.clone();
+        other.sections.iter().try_for_each(|section| merged.add(section))?;
+        merged.notes += &new_comments(&self.notes, &other.notes);
+        *self = merged;
+        Ok(())
+    }
+
+    /// Keeps only the sections that `keep` wants.
+    pub fn retain(&mut self, keep: impl FnMut(&Section) -> bool) {
+        self.sections.retain(keep);
+    }
+
+    fn add(&mut self, section: &Section) -> Result<(), Error> {
+        match self.sections.iter_mut().find(|it| it.is_like(section)) {
+            Some(held) => held.merge(section)?,
+            None => self.sections.push(section.clone()),
+        }
+        Ok(())
+    }
+}
+
+impl Section {
+    /// The problem type.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
+
+    /// What its rows were measured on, and with.
+    pub fn stamp(&self) -> &Stamp {
+        &self.stamp
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.problem == other.problem && self.stamp == other.stamp
+    }
+
+    /// Works on lines, so that comments stay.
+    fn merge(&mut self, newer: &Self) -> Result<(), Error> {
+        let (old, new) = (self.rows()?, newer.rows()?);
+        if let (Some(first), Some(row)) = (old.first(), new.first()) {
+            row.check(first.sizes.len())?;
+        }
+        let replaced: FxHashSet<_> = new.iter().map(Measurement::key).collect();
+        let [old_lines, new_lines] =
+            [&*self, newer].map(|it| it.body.lines().map(text::content).collect::<FxHashSet<_>>());
+        let (mut old, mut body) = (old.iter(), String::new());
+        for line in self.body.trim_end().lines() {
+            let content = text::content(line);
+            let outdated = !content.is_empty()
+                && old.next().is_some_and(|row| replaced.contains(&row.key()))
+                && !new_lines.contains(content);
+            body.extend(if outdated { text::comment(line) } else { Some(line) }.into_iter().flat_map(|it| [it, "\n"]));
+        }
+        let added = newer.body.lines().map(text::content).filter(|it| !it.is_empty() && !old_lines.contains(it));
+        body += &new_comments(&[&self.head, &*self.body].join("\n"), &[&newer.head, &*newer.body].join("\n"));
+        body.extend(added.flat_map(|it| [it, "\n"]));
+        self.body = body.into();
+        Ok(())
+    }
+}
+
+/// The comments of `newer` that `held` lacks, one to a line.
+fn new_comments(held: &str, newer: &str) -> String {
+    let held: FxHashSet<_> = held.lines().filter_map(text::comment).collect();
+    newer.lines().filter_map(text::comment).filter(|it| !held.contains(it)).flat_map(|it| [it, "\n"]).collect()
+}
+
+impl std::fmt::Debug for Section {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Section").field("problem", &self.problem).field("stamp", &self.stamp).finish_non_exhaustive()
+    }
+}
