@@ -58,7 +58,7 @@ pub type Einsum<E = Unchecked> = Call<'static, E>;
 /// # Ok::<(), einfold::Error>(())
 /// ```
 pub struct Call<'a, E = Unchecked, M = Uniform> {
-    request: Request<'a>,
+    pub(crate) request: Request<'a>,
     types: PhantomData<fn() -> (E, M)>,
 }
 

@@ -1,6 +1,9 @@
 //! Why an evaluation was refused.
 
-use einfold_planner::{EquationError, ShapeError};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use einfold_planner::{EquationError, PathError, ShapeError};
 
 use crate::ViewError;
 
@@ -26,4 +29,26 @@ pub enum Error {
         available.map_or("the allocator refused them".into(), |bytes| format!("only {bytes} are available"))
     )]
     Memory { result: usize, workspace: usize, available: Option<u64> },
+    #[error(transparent)]
+    Path(#[from] PathError),
+    #[error("step {step} of the path joins no tensor")]
+    EmptyStep { step: usize },
+    #[error("the path ends with {tensors} tensors, where there must be one")]
+    UnfinishedPath { tensors: usize },
+    #[error("label `{label}` cannot be sliced: {cause}")]
+    SlicedLabel { label: String, cause: &'static str },
+    #[error("{range:?} is not one or more of the plan's slices, which are 0..{slices}")]
+    SliceRange { range: Range<u64>, slices: u64 },
+    #[error(
+        "a memory limit of {limit} bytes cannot be met at a bearable overhead: the result and intermediates need {}",
+        needed.map_or("over 2^64 bytes".into(), |bytes| format!("a limit of about {bytes}"))
+    )]
+    LimitTooLow { limit: usize, needed: Option<u64> },
+    #[error(
+        "this call needs {needed} bytes, but the plan's memory limit is {limit}: \
+         build the plan with this `element` type, and with `scaled` for `eval_scaled`"
+    )]
+    MemoryLimit { limit: usize, needed: usize },
+    #[error("{}{cause}", path.as_ref().map_or(String::new(), |path| format!("{}: ", path.display())))]
+    File { path: Option<PathBuf>, cause: String },
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 
 use einfold_cpu::{Isa, Scalar};
 use einfold_planner::{Label, Term};
 
-use crate::lower::{Op, Program, Work};
+use crate::lower::{Program, Stage, Work};
 use crate::{Error, Plan};
 
 /// A longer cell pushes only its own row out of line.
@@ -17,6 +18,8 @@ pub(crate) struct Explanation<'a> {
     /// A plan that is too large to run still has steps to show.
     pub(crate) program: Result<&'a Program, &'a Error>,
     pub(crate) scalar: Scalar,
+    /// What the result is stored as.
+    pub(crate) result: Scalar,
 }
 
 impl fmt::Display for Explanation<'_> {
@@ -25,10 +28,14 @@ impl fmt::Display for Explanation<'_> {
         writeln!(f, "{}", plan.equation)?;
         write!(f, "result {:?}", plan.output_shape())?;
         if !plan.path().is_empty() {
-            let quality = if plan.is_exact() { "the fewest possible" } else { "the fewest that a greedy search found" };
+            let quality = if plan.is_exact() { "the fewest possible" } else { "fewer may be possible" };
             write!(f, ", {} products ({quality})", count(plan.products()))?;
         }
         writeln!(f)?;
+        if !plan.path.sliced().is_empty() {
+            let (slices, labels) = (count(Some(plan.slices().into())), plan.sliced().join("`, `"));
+            writeln!(f, "{slices} slices along `{labels}`, with {:.2} times the products", plan.overhead())?;
+        }
 
         let rows = self.rows();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
@@ -43,17 +50,24 @@ impl fmt::Display for Explanation<'_> {
             Ok(program) => program,
             Err(error) => return write!(f, "it cannot run: {error}"),
         };
-        if let Some(chunks) = &program.chunks {
-            let (label, threads) = (plan.equation.name(chunks.label), chunks.threads);
-            writeln!(f, "{} chunks of {} along `{label}`, on up to {threads} threads", chunks.count, chunks.extent)?;
+        match program.stages.last() {
+            Some(Stage::Chunks(chunks)) => {
+                let (label, threads) = (plan.equation.name(chunks.label), chunks.seats);
+                writeln!(
+                    f,
+                    "{} chunks of {} along `{label}`, on up to {threads} threads",
+                    chunks.count, chunks.extent
+                )?;
+            }
+            Some(Stage::Slices(slices)) if slices.seats > 1 => writeln!(f, "{} slices run at once", slices.seats)?,
+            _ => {}
         }
-        write!(
-            f,
-            "kernels for {:?} on {}, with {} bytes of workspace",
-            self.scalar,
-            Isa::best(),
-            program.workspace_bytes
-        )
+        let bytes = |bytes: usize| count(Some(bytes as u128));
+        let workspace = program.workspace_bytes;
+        writeln!(f, "kernels for {:?} on {}, with {} bytes of workspace", self.scalar, Isa::best(), bytes(workspace))?;
+        let result = program.output_elements * self.result.size();
+        write!(f, "peak {} bytes, with the result", bytes(workspace.saturating_add(result)))?;
+        plan.memory_limit().map_or(Ok(()), |limit| write!(f, "; limit {}", bytes(limit)))
     }
 }
 
@@ -62,11 +76,10 @@ impl Explanation<'_> {
         let (network, path) = (&self.plan.network, self.plan.path());
         let (mut kernels, empty) = (self.kernels(), network.is_empty());
         let spell = |labels: &[Label]| self.plan.equation.spell(&Term { labels: labels.to_vec(), ellipsis: None });
-        let elements = |labels: &[Label]| {
-            count(
-                labels.iter().try_fold(1_u128, |product, &label| product.checked_mul(network.extents()[label] as u128)),
-            )
-        };
+        // A row shows one slice.
+        let extent = |label: Label| if self.plan.path.sliced().contains(&label) { 1 } else { network.extents()[label] };
+        let size = |labels: &[Label]| labels.iter().try_fold(1_u128, |size, &it| size.checked_mul(extent(it) as u128));
+        let elements = |labels: &[Label]| count(size(labels));
         let mut rows = vec![["tensors", "step", "products", "elements", "kernel"].map(String::from)];
 
         let mut terms = Vec::new();
@@ -84,15 +97,23 @@ impl Explanation<'_> {
         for (index, step) in network.steps(path).enumerate() {
             let [left, right] = step.operands;
             let labels = if index + 1 == path.len() { network.output() } else { &step.labels };
+            let mut joined: Vec<_> = [left, right]
+                .iter()
+                .flat_map(|&it| if it < network.operands() { network.term(it) } else { &terms[it] })
+                .copied()
+                .collect();
+            joined.sort_unstable();
+            joined.dedup();
+            let products = if empty { Some(0) } else { size(&joined) };
             rows.push([
                 format!("{left}, {right} -> {}", terms.len()),
                 format!("{},{}->{}", spell(&terms[left]), spell(&terms[right]), spell(labels)),
-                count(if empty { Some(0) } else { step.products() }),
+                count(products),
                 elements(labels),
                 kernels.remove(&Work::Step(index)).unwrap_or_default(),
             ]);
             // The terms after this would have ever more labels.
-            if step.products().is_none() {
+            if size(&joined).is_none() {
                 break;
             }
             terms.push(step.labels);
@@ -101,19 +122,34 @@ impl Explanation<'_> {
     }
 
     fn kernels(&self) -> HashMap<Work, String> {
-        let Ok(program) = self.program else { return HashMap::new() };
-        let whole = |op: &Op| match op.kernel.threads() {
-            1 => (op.work, op.kernel.strategy().to_string()),
-            threads => (op.work, format!("{}, {threads} threads", op.kernel.strategy())),
-        };
-        let chunked = program.chunks.iter().flat_map(|chunks| &chunks.ops);
-        program
-            .whole
-            .iter()
-            .map(whole)
-            .chain(chunked.map(|op| (op.work, format!("{}, in chunks", op.kernel.strategy()))))
-            .collect()
+        let mut kernels = HashMap::new();
+        if let Ok(program) = self.program {
+            describe(program, 0..program.ops.len(), "", &mut kernels);
+            describe_stages(program, &program.stages, "", &mut kernels);
+        }
+        kernels
     }
+}
+
+fn describe_stages(program: &Program, stages: &[Stage], manner: &str, kernels: &mut HashMap<Work, String>) {
+    for stage in stages {
+        match stage {
+            Stage::Ops(ops) => describe(program, ops.clone(), manner, kernels),
+            Stage::Fork { tasks, .. } => {
+                let manner = format!(", beside other subtrees{manner}");
+                tasks.iter().for_each(|ops| describe(program, ops.clone(), &manner, kernels));
+            }
+            Stage::Chunks(chunks) => describe(program, chunks.ops.clone(), ", in chunks", kernels),
+            Stage::Slices(slices) => describe_stages(program, &slices.each, ", in each slice", kernels),
+        }
+    }
+}
+
+fn describe(program: &Program, ops: Range<usize>, manner: &str, kernels: &mut HashMap<Work, String>) {
+    kernels.extend(program.ops[ops].iter().map(|op| match op.kernel.threads() {
+        1 => (op.work, format!("{}{manner}", op.kernel.strategy())),
+        threads => (op.work, format!("{}, {threads} threads{manner}", op.kernel.strategy())),
+    }));
 }
 
 fn count(count: Option<u128>) -> String {

@@ -1,6 +1,7 @@
 //! einfold through its public interface.
 
 mod errors;
+mod exchange;
 mod faults;
 mod fixed;
 #[cfg(feature = "half")]
@@ -8,6 +9,7 @@ mod halves;
 mod interface;
 #[cfg(all(feature = "nalgebra", feature = "faer"))]
 mod matrices;
+mod networks;
 mod numbers;
 mod operands;
 mod random;

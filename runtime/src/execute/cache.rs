@@ -51,6 +51,8 @@ pub(crate) struct Options {
     pub(crate) strict: bool,
     /// Whether `alpha` or `beta` has an imaginary part.
     pub(crate) complex_factors: bool,
+    /// Whether the exponent is carried apart.
+    pub(crate) scaled: bool,
 }
 
 /// Whose equation a program runs.
@@ -82,11 +84,8 @@ impl Entry {
 
     /// Roughly, its memory.
     fn bytes(&self) -> usize {
-        let chunked =
-            self.program.chunks.iter().flat_map(|chunks| chunks.ops.iter().chain(chunks.last.iter().flatten()));
-        let ops = self.program.whole.iter().chain(chunked).map(|op| size_of_val(op) + op.kernel.table_bytes());
-        size_of::<Self>()
-            + self.key.iter().map(|it| size_of_val(it) + size_of_val(&it.axes[..])).chain(ops).sum::<usize>()
+        let key = self.key.iter().map(|it| size_of_val(it) + size_of_val(&it.axes[..]));
+        size_of::<Self>() + key.sum::<usize>() + self.program.own_bytes
     }
 }
 

@@ -1,16 +1,20 @@
 //! From a call to its program, and from the program to a result. The macro, `Plan` and `einsum` all come this way.
 
 pub(crate) mod cache;
+pub(crate) mod exponent;
 mod factors;
 pub(crate) mod memory;
 mod run;
+mod slices;
 mod source;
+mod stages;
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use einfold_cpu::Update;
+use ndarray::ArrayD;
 use rustc_hash::FxHasher;
 
 pub use factors::Factors;
@@ -19,6 +23,7 @@ pub(crate) use source::Source;
 use crate::element::Compute;
 use crate::explain::Explanation;
 use crate::lower::{Layout, Program, Target};
+use crate::operand::shape::Unknown;
 use crate::operand::{Operand, Operands, Output, Visitor};
 use crate::result::ResultRank;
 use crate::{Context, Element, Error, Plan};
@@ -88,17 +93,33 @@ impl<'a> Request<'a> {
         &self,
         operands: &impl Operands,
     ) -> Result<R::Of<T>, Error> {
+        Ok(self.new_result::<T, R>(operands, self.options_for_new::<T, C>())?.0)
+    }
+
+    /// The same in the compute type, with the power of two that it stands beside.
+    pub(crate) fn eval_scaled<C: Compute>(&self, operands: &impl Operands) -> Result<(ArrayD<C>, i64), Error> {
+        let scaled = exponent::is_carried_for(C::SCALAR);
+        self.new_result::<C, Unknown>(operands, Options { scaled, ..self.options_for_new::<C, C>() })
+    }
+
+    #[inline(always)]
+    fn new_result<T: Element, R: ResultRank>(
+        &self,
+        operands: &impl Operands,
+        options: Options,
+    ) -> Result<(R::Of<T>, i64), Error> {
         let mut shared = None;
-        let program = self.program(&Tensors::without_output(operands), self.options_for_new::<T, C>(), &mut shared)?;
+        let program = self.program(&Tensors::without_output(operands), options, &mut shared)?;
         let mut scratch = Scratch::new(self.context);
         let (mut elements, workspace) =
             memory::new_result::<T>(program.output_elements, program.workspace_bytes, &mut scratch)?;
         // SAFETY: the program is for these operands and a row-major result, all of whose elements it writes.
-        unsafe {
-            run(program, operands, elements.as_mut_ptr().cast(), workspace, &Update::OVERWRITE);
+        let exponent = unsafe {
+            let exponent = run(program, operands, elements.as_mut_ptr().cast(), workspace, &Update::OVERWRITE, self);
             elements.set_len(program.output_elements);
-        }
-        Ok(R::wrap(&program.output_shape, elements))
+            exponent
+        };
+        Ok((R::wrap(&program.output_shape, elements), exponent))
     }
 
     /// Writes an output.
@@ -118,13 +139,14 @@ impl<'a> Request<'a> {
             new_result: None,
             strict: self.strict,
             complex_factors: factors.are_complex(),
+            scaled: false,
         };
         let mut shared = None;
         let program = self.program(&Tensors { operands, output: Some(&*output) }, options, &mut shared)?;
         let mut scratch = Scratch::new(self.context);
         let workspace = scratch.reserve(0, program.workspace_bytes)?;
         // SAFETY: the program is for these operands and this output, which `Output` keeps apart from them.
-        unsafe { run(program, operands, address, workspace, &factors.update()) };
+        unsafe { run(program, operands, address, workspace, &factors.update(), self) };
         Ok(())
     }
 
@@ -132,11 +154,12 @@ impl<'a> Request<'a> {
     pub(crate) fn explain<T: Element, C: Compute>(&self, operands: &impl Operands) -> Result<String, Error> {
         let (plan, program) =
             self.lower(layouts(&Tensors::without_output(operands)), self.options_for_new::<T, C>())?;
-        Ok(Explanation { plan: &plan, program: Ok(&program), scalar: C::SCALAR }.to_string())
+        Ok(Explanation { plan: &plan, program: Ok(&program), scalar: C::SCALAR, result: T::SCALAR }.to_string())
     }
 
     fn options_for_new<T: Element, C: Compute>(&self) -> Options {
-        Options { compute: C::SCALAR, new_result: Some(T::SCALAR), strict: self.strict, complex_factors: false }
+        let (compute, new_result) = (C::SCALAR, Some(T::SCALAR));
+        Options { compute, new_result, strict: self.strict, complex_factors: false, scaled: false }
     }
 
     /// The program for some tensors. If it comes from the store, `shared` keeps it alive.
@@ -230,6 +253,8 @@ impl<'a> Request<'a> {
             operands: &operands,
             output: &output,
             complex_factors: options.complex_factors,
+            scaled: options.scaled,
+            limit: plan.memory_limit(),
             threads: &|| Context::threads(self.context),
         })?;
         Ok((plan, program))

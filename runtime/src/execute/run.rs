@@ -2,12 +2,14 @@
 
 use std::mem::MaybeUninit;
 
-use einfold_cpu::{Update, share};
+use einfold_cpu::Update;
 
-use crate::lower::{Address, Chunks, Program};
+use super::Request;
+use super::stages::Staged;
+use crate::lower::{Address, Program};
 use crate::operand::{MAX_TUPLE, Operand, Operands, Visitor};
 
-/// Runs a program.
+/// Runs a program, and returns the exponent if it carries one apart.
 ///
 /// # Safety
 /// The tensors have the types and layouts that the program was made for, the output overlaps no operand, and the
@@ -19,7 +21,8 @@ pub(super) unsafe fn run(
     output: *mut u8,
     workspace: *mut u8,
     update: &Update,
-) {
+    request: &Request<'_>,
+) -> i64 {
     static ZERO: [u64; 2] = [0; 2];
     let mut on_stack = [MaybeUninit::<*mut u8>::uninit(); Address::OPERANDS + MAX_TUPLE];
     // SAFETY: a program with more operands than the stack has room for has room in its workspace.
@@ -30,7 +33,7 @@ pub(super) unsafe fn run(
         bases.add(Address::OUTPUT).write(output);
         bases.add(Address::WORKSPACE).write(workspace);
         operands.visit(&mut Listing(bases.add(Address::OPERANDS)));
-        Bases(bases).run(program, update);
+        Bases(bases).run(program, update, request)
     }
 }
 
@@ -48,49 +51,31 @@ impl Visitor for Listing {
 
 /// The table that an [`Address`] refers to.
 #[derive(Clone, Copy)]
-struct Bases(*const *mut u8);
+pub(super) struct Bases(*const *mut u8);
 
-// SAFETY: the table is only read. Each chunk writes its own range of the output, and each seat its own workspace.
+// SAFETY: the table is only read. Each chunk or block writes its own range of the output, and each seat its own buffers.
 unsafe impl Sync for Bases {}
 
 impl Bases {
     #[inline(always)]
-    unsafe fn find(self, address: &Address) -> *mut u8 {
+    pub(super) unsafe fn find(self, address: &Address) -> *mut u8 {
         // SAFETY: every slot that a program names is filled.
         unsafe { self.0.add(address.base).read().wrapping_add(address.offset) }
     }
 
     #[inline]
-    unsafe fn run(self, program: &Program, update: &Update) {
+    unsafe fn run(self, program: &Program, update: &Update, request: &Request<'_>) -> i64 {
+        if !program.stages.is_empty() {
+            // SAFETY: passed on to the caller.
+            return unsafe { Staged::run(program, self, update, request.source.slices()) };
+        }
         let update = if program.clears { &update.without_alpha() } else { update };
-        for op in &program.whole {
+        for op in &program.ops {
             let [a, b, out, scratch] = &op.addresses;
-            let update = if out.base == Address::OUTPUT { update } else { &Update::OVERWRITE };
+            let update = if op.last { update } else { &Update::OVERWRITE };
             // SAFETY: lowering made the kernel for these addresses, and gave live tensors separate memory.
             unsafe { op.kernel.run(self.find(a), self.find(b), self.find(out), update, self.find(scratch)) };
         }
-        if let Some(chunks) = &program.chunks {
-            // SAFETY: as above.
-            unsafe { self.run_chunks(chunks, update) };
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn run_chunks(&self, chunks: &Chunks, update: &Update) {
-        share(chunks.threads, chunks.count, &|seat, indices| {
-            for index in indices {
-                for op in chunks.last.as_ref().filter(|_| index + 1 == chunks.count).unwrap_or(&chunks.ops) {
-                    let update = if op.addresses[2].base == Address::OUTPUT { update } else { &Update::OVERWRITE };
-                    // SAFETY: as in `run`, for this chunk's range of the label and this seat's part of the workspace.
-                    unsafe {
-                        let [a, b, out, scratch] = op.addresses.each_ref().map(|address| {
-                            let seat = if address.in_seat { chunks.seats_offset + seat * chunks.seat_bytes } else { 0 };
-                            self.find(address).wrapping_add(seat).wrapping_offset(address.chunk_stride * index as isize)
-                        });
-                        op.kernel.run(a, b, out, update, scratch);
-                    }
-                }
-            }
-        });
+        0
     }
 }

@@ -12,9 +12,6 @@ const CHUNK_BYTES: [usize; 2] = [64 << 10, 512 << 10];
 const LARGE_BYTES: usize = 2 << 20;
 const HUGE_BYTES: usize = 256 << 20;
 
-/// Every result that chunks share stays alive, and placing them is too slow for more nodes than this.
-const MOST_NODES: usize = 4096;
-
 /// How many of the output's labels are tried.
 const LABELS: usize = 4;
 
@@ -32,9 +29,9 @@ impl Chunking {
     }
 }
 
-/// Cuts the graph to one chunk if that should be faster, and updates its estimated `cycles`.
-pub(super) fn choose(graph: &mut Graph, chooser: &mut Chooser, cycles: &mut f64, threads: usize) -> Option<Chunking> {
-    if graph.nodes.len() > MOST_NODES {
+/// The graph of one chunk, if chunks should be faster than the graph's estimated `cycles`.
+pub(super) fn choose(graph: &Graph, chooser: &mut Chooser, cycles: f64, threads: usize) -> Option<(Graph, Chunking)> {
+    if graph.gathers() || graph.slices() > 1 {
         return None;
     }
     let largest = |label: Label| {
@@ -46,7 +43,7 @@ pub(super) fn choose(graph: &mut Graph, chooser: &mut Chooser, cycles: &mut f64,
     labels.retain(|&(bytes, ..)| bytes > 2 * CHUNK_BYTES[0]);
     labels.sort_unstable_by(|x, y| y.cmp(x));
 
-    let mut best = (*cycles + spill_cycles(graph, None), None);
+    let mut best = (cycles + spill_cycles(graph, None), None);
     for &(bytes, whole_extent, label) in labels.iter().take(LABELS) {
         for budget in CHUNK_BYTES.into_iter().filter(|&budget| bytes > 2 * budget) {
             let chunking = Chunking { label, whole_extent };
@@ -59,8 +56,11 @@ pub(super) fn choose(graph: &mut Graph, chooser: &mut Chooser, cycles: &mut f64,
     }
     let (mut chunk, chunking) = best.1?;
     arrange(&mut chunk, chooser);
-    (*graph, *cycles) = (chunk, best.0);
-    Some(chunking)
+    let extent = chunk.extents[chunking.label];
+    for tensor in chunk.tensors.iter_mut().filter(|tensor| tensor.place.is_some()) {
+        tensor.move_along(chunking.label, extent, 1, chunking.whole_extent.div_ceil(extent) as u64);
+    }
+    Some((chunk, chunking))
 }
 
 /// The extent of about `count` chunks: a whole number of registers if it is large enough for that.

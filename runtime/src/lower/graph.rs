@@ -4,7 +4,7 @@ use einfold_cpu::{Axis, Scalar, Step, Types};
 use einfold_planner::{Label, Network, Path};
 
 use super::layout::check_size;
-use super::{Layout, Place, Storage, Target, Work};
+use super::{Layout, Move, Place, Storage, Target, Work};
 use crate::Error;
 
 #[derive(Clone)]
@@ -16,6 +16,10 @@ pub(super) struct Tensor {
     pub(super) strides: Vec<(Label, isize)>,
     /// The node that reads it.
     pub(super) reader: usize,
+    /// How one of the caller's moves from slice to slice, or from chunk to chunk.
+    pub(super) moves: Vec<Move>,
+    /// Whether it differs between slices.
+    pub(super) varies: bool,
 }
 
 impl Tensor {
@@ -29,7 +33,27 @@ impl Tensor {
             }
         }
         strides.sort_by_key(|&(_, stride)| stride.unsigned_abs().wrapping_sub(1));
-        Self { place: Some(place), storage: layout.storage, strides, reader: 0 }
+        Self::new(Some(place), layout.storage, strides)
+    }
+
+    fn new(place: Option<Place>, storage: Storage, strides: Vec<(Label, isize)>) -> Self {
+        Self { place, storage, strides, reader: 0, moves: Vec::new(), varies: false }
+    }
+
+    /// Makes its place depend on a digit of a slice's or chunk's number, each unit of which is so much of a label.
+    pub(super) fn move_along(&mut self, label: Label, length: usize, period: u64, count: u64) {
+        let bytes = self.stride(label) * (length * self.storage.scalar.size()) as isize;
+        self.moves.extend((bytes != 0).then_some(Move { period, count, bytes }));
+    }
+
+    /// Trades its sliced labels for moves.
+    fn sliced(mut self, digits: &[Digit]) -> Self {
+        for &Digit { label, period, count } in digits {
+            self.move_along(label, 1, period, count);
+            self.varies |= self.has(label);
+            self.strides.retain(|&(other, _)| other != label);
+        }
+        self
     }
 
     pub(super) fn labels(&self) -> impl Iterator<Item = Label> + Clone {
@@ -60,58 +84,104 @@ impl Node {
     }
 }
 
+/// A sliced label, as a digit of the slices' numbers.
+struct Digit {
+    label: Label,
+    period: u64,
+    count: u64,
+}
+
 #[derive(Clone)]
 pub(super) struct Graph {
     compute: Scalar,
     complex_factors: bool,
+    /// Whether intermediates are kept near 1, with their exponent apart.
+    pub(super) scaled: bool,
+    /// The parts of the output that its sliced labels tell apart, and how many slices add up to each.
+    pub(super) blocks: u64,
+    pub(super) terms: u64,
     pub(super) extents: Vec<usize>,
+    /// The operands, a single zero, the intermediates and the output. None has a sliced label.
     pub(super) tensors: Vec<Tensor>,
-    /// In the order in which they run. The last writes the output.
+    /// In an order in which they can run. The last writes the output.
     pub(super) nodes: Vec<Node>,
+    pub(super) zero: usize,
 }
 
 impl Graph {
-    /// The intermediates begin in no particular layout.
+    /// The intermediates begin with their labels sorted.
     pub(super) fn new(network: &Network, path: &Path, target: &Target<'_>) -> Result<Self, Error> {
-        let operand = |(index, layout)| Tensor::given(Place::Operand(index), network.axes(index), layout);
-        let tensors = target.operands.iter().enumerate().map(operand).collect();
+        let (mut digits, mut slices, mut blocks) = (Vec::new(), 1, 1);
+        for label in slice_order(network, path).into_iter().rev().filter(|_| !network.is_empty()) {
+            let count = network.extents()[label] as u64;
+            digits.push(Digit { label, period: slices, count });
+            slices *= count;
+            blocks *= if network.output().contains(&label) { count } else { 1 };
+        }
+        let given = |place, labels, layout| Tensor::given(place, labels, layout).sliced(&digits);
+        let operand = |(index, layout)| given(Place::Operand(index), network.axes(index), layout);
+        let zero = Tensor::new(Some(Place::Zero), Storage::plain(target.compute), Vec::new());
         let mut graph = Self {
             compute: target.compute,
             complex_factors: target.complex_factors,
+            scaled: target.scaled && !network.is_empty(),
+            blocks,
+            terms: slices / blocks,
             extents: network.extents().to_vec(),
-            tensors,
+            tensors: target.operands.iter().enumerate().map(operand).chain([zero]).collect(),
             nodes: Vec::new(),
+            zero: network.operands(),
         };
         if network.is_empty() {
-            graph.tensors = vec![Tensor {
-                place: Some(Place::Zero),
-                storage: Storage::plain(target.compute),
-                strides: Vec::new(),
-                reader: 0,
-            }];
-            graph.push(None, 0, &[], Work::Clear)?;
+            graph.push(None, graph.zero, &[], Work::Clear)?;
         } else {
             // Only a broadcast view can be this large.
             target.operands.iter().try_for_each(|it| check_size("an operand", it.axes.iter().map(|axis| axis.0)))?;
-            graph.follow(network, path)?;
+            let unsliced = |&label: &Label| network.extents()[label] != 1 && !path.sliced().contains(&label);
+            graph.follow(network, path, &|labels| labels.iter().copied().filter(unsliced).collect())?;
+        }
+        if graph.gathers() {
+            graph.push(None, graph.tensors.len() - 1, &[], Work::Gather)?;
         }
         let output = graph.tensors.len() - 1;
-        graph.tensors[output] = Tensor::given(Place::Output, network.output(), target.output);
+        graph.tensors[output] = given(Place::Output, network.output(), target.output);
         Ok(graph)
     }
 
-    fn follow(&mut self, network: &Network, path: &Path) -> Result<(), Error> {
+    /// Whether the path's result is summed in the workspace, from where one more node takes it to the output.
+    pub(super) fn gathers(&self) -> bool {
+        self.terms > 1 || self.scaled
+    }
+
+    pub(super) fn slices(&self) -> u64 {
+        self.blocks * self.terms
+    }
+
+    fn follow(
+        &mut self,
+        network: &Network,
+        path: &Path,
+        unsliced: &dyn Fn(&[Label]) -> Vec<Label>,
+    ) -> Result<(), Error> {
         if path.steps().is_empty() {
-            self.push(None, 0, &[], Work::Reduce(0))?;
+            self.push(None, 0, &unsliced(network.output()), Work::Reduce(0))?;
         }
         let mut results = Vec::with_capacity(path.steps().len());
         for (index, step) in network.steps(path.steps()).enumerate() {
-            let [a, b] = step.operands.map(|number| match number.checked_sub(network.operands()) {
-                Some(step) => Ok(results[step]),
-                None if self.tensors[number].strides.len() == network.term(number).len() => Ok(number),
-                None => self.push(None, number, network.term(number), Work::Reduce(number)),
+            // The product of two operands could overflow, so one of them is scaled first, in a copy.
+            let copied = (self.scaled && step.operands.iter().all(|&number| number < network.operands()))
+                .then(|| step.operands[usize::from(self.bytes(step.operands[1]) < self.bytes(step.operands[0]))]);
+            let [a, b] = step.operands.map(|number| {
+                if let Some(step) = number.checked_sub(network.operands()) {
+                    return Ok(results[step]);
+                }
+                let term = unsliced(network.term(number));
+                if self.tensors[number].strides.len() == term.len() && copied != Some(number) {
+                    return Ok(number);
+                }
+                self.push(None, number, &term, Work::Reduce(number))
             });
-            results.push(self.push(Some(a?), b?, &step.labels, Work::Step(index))?);
+            results.push(self.push(Some(a?), b?, &unsliced(&step.labels), Work::Step(index))?);
         }
         Ok(())
     }
@@ -121,12 +191,9 @@ impl Graph {
         check_size("an intermediate", labels.iter().map(|&label| self.extents[label]))?;
         let node = Node { a, b, out: self.tensors.len(), work };
         node.inputs().for_each(|input| self.tensors[input].reader = self.nodes.len());
-        self.tensors.push(Tensor {
-            place: None,
-            storage: Storage::plain(self.compute),
-            strides: labels.iter().map(|&label| (label, 0)).collect(),
-            reader: 0,
-        });
+        let tensor = Tensor::new(None, Storage::plain(self.compute), vec![(0, 0); labels.len()]);
+        self.tensors.push(Tensor { varies: node.inputs().any(|input| self.tensors[input].varies), ..tensor });
+        self.lay_out(node.out, labels);
         self.nodes.push(node);
         Ok(node.out)
     }
@@ -189,6 +256,13 @@ impl Graph {
             Some(_) => real_times_complex(types, axes.clone()).unwrap_or_else(|| Step::product(types, axes)),
         }
     }
+}
+
+/// The sliced labels as the digits of a slice's number, slowest first: the output's in its order, and then the rest.
+pub(crate) fn slice_order(network: &Network, path: &Path) -> Vec<Label> {
+    let mut labels = path.sliced().to_vec();
+    labels.sort_by_key(|&label| network.output().iter().take_while(|&&other| other != label).count());
+    labels
 }
 
 /// A product of a real and a complex tensor as one of reals, with an axis for the two parts. It halves the work.

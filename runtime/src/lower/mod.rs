@@ -3,18 +3,23 @@
 mod arrange;
 mod chunks;
 mod emit;
+mod forks;
 mod graph;
+mod kernels;
 mod layout;
+mod program;
 mod workspace;
 
-use einfold_cpu::{Kernel, Scalar};
-use einfold_planner::{Label, Network, Path};
+use einfold_cpu::Scalar;
+use einfold_planner::{Network, Path};
 
 use crate::Error;
-use crate::operand::MAX_TUPLE;
 use arrange::Chooser;
+use emit::{Room, emit};
 use graph::Graph;
+pub(crate) use graph::slice_order;
 pub(crate) use layout::{Layout, Storage};
+pub(crate) use program::{Address, Chunks, Move, Op, Program, Slices, Stage, Sum, Work};
 
 /// What a program is made for, beside its network and path.
 pub(crate) struct Target<'a> {
@@ -23,76 +28,18 @@ pub(crate) struct Target<'a> {
     pub(crate) output: &'a Layout,
     /// Whether `alpha` or `beta` has an imaginary part.
     pub(crate) complex_factors: bool,
+    /// Whether the exponent is carried apart.
+    pub(crate) scaled: bool,
+    /// The most bytes of the result and the workspace together.
+    pub(crate) limit: Option<usize>,
     /// Asked only if the work is worth sharing, because asking rayon starts its pool.
     pub(crate) threads: &'a dyn Fn() -> usize,
 }
 
-/// A contraction, ready to run.
-#[derive(Default)]
-pub(crate) struct Program {
-    /// What runs once, in order.
-    pub(crate) whole: Vec<Op>,
-    /// What then runs for each chunk of the output.
-    pub(crate) chunks: Option<Chunks>,
-    /// The intermediates and the kernels' scratch memory.
-    pub(crate) workspace_bytes: usize,
-    /// Where in the workspace the table of base addresses is, if it is too long for the stack.
-    pub(crate) bases_offset: Option<usize>,
-    /// Whether it only writes the zeros of an empty sum, which no `alpha` may turn into NaN.
-    pub(crate) clears: bool,
-    pub(crate) output_shape: Vec<usize>,
-    pub(crate) output_elements: usize,
-    /// The thread count that it was made for, if that mattered.
-    pub(crate) threads: Option<usize>,
-}
-
-/// The steps that have one of the output's labels, run on a range of it at a time so that intermediates stay in cache.
-pub(crate) struct Chunks {
-    pub(crate) label: Label,
-    pub(crate) extent: usize,
-    pub(crate) count: usize,
-    pub(crate) ops: Vec<Op>,
-    /// The same for the last chunk, if that is shorter.
-    pub(crate) last: Option<Vec<Op>>,
-    pub(crate) threads: usize,
-    /// Where in the workspace the first thread's own memory begins, and how large each thread's is.
-    pub(crate) seats_offset: usize,
-    pub(crate) seat_bytes: usize,
-}
-
-/// One kernel, and where its tensors are.
-pub(crate) struct Op {
-    pub(crate) kernel: Kernel,
-    /// `a`, `b`, the result and the scratch memory.
-    pub(crate) addresses: [Address; 4],
-    pub(crate) work: Work,
-}
-
-/// A [`Place`] in the form that is quickest to look up: an offset from one of a call's base addresses.
-pub(crate) struct Address {
-    pub(crate) base: usize,
-    pub(crate) offset: usize,
-    /// The bytes from one chunk to the next.
-    pub(crate) chunk_stride: isize,
-    /// Whether the offset is in the running thread's own part of the workspace.
-    pub(crate) in_seat: bool,
-}
-
-impl Address {
-    pub(crate) const ZERO: usize = 0;
-    pub(crate) const OUTPUT: usize = 1;
-    pub(crate) const WORKSPACE: usize = 2;
-    /// The first of them.
-    pub(crate) const OPERANDS: usize = 3;
-
-    fn of(place: Place) -> Self {
-        let (base, offset) = match place {
-            Place::Operand(index) => (Self::OPERANDS + index, 0),
-            Place::Output => (Self::OUTPUT, 0),
-            Place::Shared(offset) | Place::Seat(offset) => (Self::WORKSPACE, offset),
-            Place::Zero => (Self::ZERO, 0),
-        };
-        Self { base, offset, chunk_stride: 0, in_seat: matches!(place, Place::Seat(_)) }
+impl Target<'_> {
+    /// The bytes of the result and of a program's workspace.
+    pub(crate) fn peak_bytes(&self, program: &Program) -> usize {
+        program.workspace_bytes.saturating_add(program.output_elements * self.output.storage.scalar.size())
     }
 }
 
@@ -100,43 +47,57 @@ impl Address {
 enum Place {
     Operand(usize),
     Output,
-    /// An offset in the workspace.
+    /// A buffer of the workspace.
     Shared(usize),
-    /// An offset in the running thread's own part of the workspace.
-    Seat(usize),
+    /// One of the stages that have seats, and a buffer in each of these.
+    Seat(usize, usize),
     /// A single zero, which also stands for the `a` that a sum lacks.
     Zero,
 }
 
-/// What a kernel is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Work {
-    /// Summing the labels that only this operand has, or all that there is to do for a lone operand.
-    Reduce(usize),
-    /// This step of the path.
-    Step(usize),
-    /// Writing the zeros of an empty sum.
-    Clear,
+/// The fastest program that keeps to the target's limit.
+pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Result<Program, Error> {
+    if network.output_shape().contains(&0) {
+        return Ok(emit::nothing(network));
+    }
+    let mut chooser = Chooser::new();
+    let mut graph = Graph::new(network, path, target)?;
+    let cycles = arrange::arrange(&mut graph, &mut chooser) * graph.slices() as f64;
+    let asked = (cycles >= 2.0 * einfold_cpu::CYCLES_PER_THREAD).then(target.threads);
+    let threads = asked.unwrap_or(1);
+    let chunked = chunks::choose(&graph, &mut chooser, cycles, threads);
+
+    let limit = target.limit.unwrap_or(usize::MAX);
+    // A plan leaves an eighth of its room to the kernels: half for scratch memory, and half for their own tables.
+    let output = target.output.axes.iter().map(|axis| axis.0).product::<usize>();
+    let scratch = limit.saturating_sub(output * target.output.storage.scalar.size()) / 16;
+    let rooms = [
+        Room { threads, loops: true, forks: true, scratch: usize::MAX },
+        Room { threads, loops: true, forks: true, scratch: scratch / threads },
+        Room { threads, loops: false, forks: true, scratch: scratch / threads },
+        Room { threads, loops: false, forks: false, scratch },
+        Room { scratch: scratch / 4, ..Room::LEAST },
+        Room::LEAST,
+    ];
+    let mut needed = 0;
+    for room in rooms {
+        let program = match chunked.as_ref().filter(|_| room.loops) {
+            Some((chunk, chunking)) => emit(network, chunk, Some(*chunking), room, &mut chooser),
+            None => emit(network, &graph, None, room, &mut chooser),
+        };
+        needed = target.peak_bytes(&program);
+        let own = if room == Room::LEAST { 0 } else { program.own_bytes.min(scratch) };
+        if needed.saturating_add(own) <= limit {
+            return Ok(Program { threads: asked, ..program });
+        }
+    }
+    Err(Error::MemoryLimit { limit, needed })
 }
 
-pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Result<Program, Error> {
-    let output_shape = network.output_shape();
-    let output_elements = output_shape.iter().product();
-    let mut program = Program { output_shape, output_elements, clears: network.is_empty(), ..Program::default() };
-    if output_elements > 0 {
-        let mut chooser = Chooser::new();
-        let mut graph = Graph::new(network, path, target)?;
-        let mut cycles = arrange::arrange(&mut graph, &mut chooser);
-        if cycles >= 2.0 * einfold_cpu::CYCLES_PER_THREAD {
-            program.threads = Some((target.threads)());
-        }
-        let chunking = chunks::choose(&mut graph, &mut chooser, &mut cycles, program.threads.unwrap_or(1));
-        emit::emit(&graph, chunking, &mut chooser, cycles, &mut program);
+/// The peak bytes of the program that [`lower`] falls back on last. It is much quicker to find than that.
+pub(crate) fn least_bytes(network: &Network, path: &Path, target: &Target<'_>) -> Result<usize, Error> {
+    if network.output_shape().contains(&0) {
+        return Ok(0);
     }
-    if network.operands() > MAX_TUPLE {
-        let bytes = (Address::OPERANDS + network.operands()) * size_of::<usize>();
-        program.bases_offset = Some(program.workspace_bytes);
-        program.workspace_bytes = program.workspace_bytes.saturating_add(bytes);
-    }
-    Ok(program)
+    Ok(target.peak_bytes(&emit(network, &Graph::new(network, path, target)?, None, Room::LEAST, &mut Chooser::new())))
 }

@@ -1,19 +1,32 @@
 //! An equation with its shapes and its path.
 
+mod builder;
+mod exchange;
+#[cfg(feature = "serde")]
+mod files;
+mod fit;
+mod scaled;
+
 use std::fmt;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use einfold_cpu::Scalar;
 use einfold_planner::{Equation, Network, Path, ShapeError};
 use ndarray::ArrayD;
+
+pub use builder::PlanBuilder;
+#[cfg(feature = "serde")]
+pub use files::NetworkFile;
+pub use scaled::Scaled;
 
 use crate::execute::Source;
 use crate::execute::cache::Slots;
 use crate::explain::Explanation;
-use crate::lower::{self, Layout, Program, Target};
+use crate::lower::{self, Program, Target};
 use crate::mode::AllSame;
 use crate::operand::{Operands, Output};
 use crate::{Call, Element, Error};
+use fit::Memory;
 
 /// An equation with its operands' shapes and the path chosen for them. It prints as a table of its steps.
 ///
@@ -35,6 +48,7 @@ pub struct Plan {
     output_shape: Vec<usize>,
     pub(crate) network: Network,
     pub(crate) path: Path,
+    memory: Memory,
     pub(crate) slots: Slots,
     /// Names its programs in the store.
     pub(crate) serial: u64,
@@ -46,9 +60,12 @@ impl Plan {
     /// # Errors
     /// If the shapes do not fit the equation.
     pub fn new(equation: &Equation, shapes: &[impl AsRef<[usize]>]) -> Result<Self, Error> {
-        let network = equation.bind(shapes)?;
-        let path = Path::search(&network);
-        Ok(Self::assemble(equation.clone(), shapes, network, path))
+        Self::builder(equation, shapes).build()
+    }
+
+    /// A plan with settings: a longer search, a memory limit, or a path from elsewhere.
+    pub fn builder<'a>(equation: &'a Equation, shapes: &[impl AsRef<[usize]>]) -> PlanBuilder<'a> {
+        PlanBuilder::new(equation, shapes.iter().map(|shape| shape.as_ref().to_vec()).collect())
     }
 
     pub(crate) fn assemble(equation: Equation, shapes: &[impl AsRef<[usize]>], network: Network, path: Path) -> Self {
@@ -56,7 +73,7 @@ impl Plan {
         let (shapes, output_shape) =
             (shapes.iter().map(|shape| shape.as_ref().to_vec()).collect(), network.output_shape());
         let serial = PLANS.fetch_add(1, Ordering::Relaxed);
-        Self { equation, shapes, output_shape, network, path, slots: Slots::new(), serial }
+        Self { equation, shapes, output_shape, network, path, memory: Memory::UNLIMITED, slots: Slots::new(), serial }
     }
 
     /// The equation.
@@ -64,30 +81,104 @@ impl Plan {
         &self.equation
     }
 
+    /// The operands' shapes.
+    pub fn shapes(&self) -> &[Vec<usize>] {
+        &self.shapes
+    }
+
     /// The result's shape.
     pub fn output_shape(&self) -> &[usize] {
         &self.output_shape
     }
 
-    /// The pair of tensors that each step joins. Operands are `0..n`, and step `i` makes number `n + i`.
+    /// The pair of tensors that each step joins. Operands are `0..n`, and step `i` makes number `n + i`. This is
+    /// what opt_einsum and cotengra call an SSA path.
     pub fn path(&self) -> &[[usize; 2]] {
         self.path.steps()
     }
 
-    /// The scalar products of all steps: 0 if an extent is zero, and `None` for one operand or past `u128`.
+    /// The same steps as opt_einsum's and numpy's `optimize` takes them: two positions in a list of tensors, which
+    /// leave it, and whose result joins it at the end.
+    pub fn linear_path(&self) -> Vec<[usize; 2]> {
+        exchange::to_linear(self.path())
+    }
+
+    /// The scalar products of all steps in all slices: 0 if an extent is zero, and `None` for one operand or past `u128`.
     pub fn products(&self) -> Option<u128> {
         self.path.products()
     }
 
-    /// Whether no path has fewer products. That is sure for up to 12 operands.
+    /// Whether it is proved that no path has fewer products.
     pub fn is_exact(&self) -> bool {
         self.path.is_exact()
+    }
+
+    /// The names of the sliced labels: the output's first. A slice's number counts through their values, the last fastest.
+    pub fn sliced(&self) -> Vec<String> {
+        let labels = lower::slice_order(&self.network, &self.path);
+        labels.into_iter().map(|label| self.equation.name(label).into_owned()).collect()
+    }
+
+    /// The number of slices, which is 1 with no sliced label.
+    pub fn slices(&self) -> u64 {
+        self.path.slices()
+    }
+
+    /// How many times more products the slices have than the same path without them.
+    pub fn overhead(&self) -> f64 {
+        self.path.overhead()
+    }
+
+    /// The [limit](PlanBuilder::memory_limit) that it was built with.
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.memory.limit
+    }
+
+    /// The bytes of the result and the workspace, for row-major operands of its [element](PlanBuilder::element) type
+    /// on the current rayon pool. It compiles the kernels to find out. `None` if they are too large to address.
+    pub fn peak_bytes(&self) -> Option<usize> {
+        let program = self.lower_row_major().ok()?;
+        program.workspace_bytes.checked_add(program.output_elements * self.memory.element.size())
     }
 
     /// The plan as a value like the macro's, for [`mixed`](Call::mixed), [`strict`](Call::strict),
     /// [`in_context`](Call::in_context) and [`explain`](Call::explain).
     pub fn call(&self) -> Call<'_> {
-        Call::from_source(Source::Plan(self))
+        Call::from_source(Source::Plan(self, [0, self.slices()]))
+    }
+
+    /// As [`call`](Self::call), for a range of the slices. Its result has the whole output's shape, so the results of
+    /// ranges that cover all slices add up to the plan's.
+    ///
+    /// ```
+    /// use einfold::{Plan, ndarray::array};
+    ///
+    /// let plan = Plan::builder(&"i,i->".parse()?, &[[3], [3]]).sliced(["i"]).build()?;
+    /// let operands = [array![1, 2, 3], array![1, 10, 100]];
+    /// assert_eq!(plan.part(0..2)?.eval(&operands)?[[]], 21);
+    /// assert_eq!(plan.eval_slice(2, &operands)?[[]], 300);
+    /// # Ok::<(), einfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the range is empty, or ends past the last slice.
+    pub fn part(&self, slices: Range<u64>) -> Result<Call<'_>, Error> {
+        if slices.is_empty() || slices.end > self.slices() {
+            return Err(Error::SliceRange { range: slices, slices: self.slices() });
+        }
+        Ok(Call::from_source(Source::Plan(self, [slices.start, slices.end])))
+    }
+
+    /// The result of the [`part`](Self::part) that is one slice.
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval), and if there is no such slice.
+    pub fn eval_slice<T: Element>(
+        &self,
+        slice: u64,
+        operands: impl Operands<Elements: AllSame<Element = T>>,
+    ) -> Result<ArrayD<T>, Error> {
+        self.part(slice..slice.saturating_add(1))?.eval(operands)
     }
 
     /// As [`Call::eval`].
@@ -151,18 +242,17 @@ impl Plan {
         lower::lower(&self.network, &self.path, target)
     }
 
-    fn lower_row_major(&self, compute: Scalar) -> Result<Program, Error> {
-        let layout = |shape: &Vec<usize>| Layout::row_major("an operand", compute, shape);
-        let operands = &self.shapes.iter().map(layout).collect::<Result<Vec<_>, _>>()?;
-        let output = &Layout::row_major("the result", compute, &self.output_shape)?;
-        self.lower(&Target { compute, operands, output, complex_factors: false, threads: &rayon::current_num_threads })
+    fn lower_row_major(&self) -> Result<Program, Error> {
+        self.memory.row_major(&self.shapes, &self.network, |target| self.lower(target))
     }
 }
 
 impl fmt::Display for Plan {
-    /// The steps, with the kernels that row-major `f64` operands would get. [`Call::explain`] takes real operands.
+    /// The steps, with the kernels that row-major operands of its [element](PlanBuilder::element) type would get.
+    /// [`Call::explain`] takes real operands.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Explanation { plan: self, program: self.lower_row_major(Scalar::F64).as_ref(), scalar: Scalar::F64 }.fmt(f)
+        let scalar = self.memory.element;
+        Explanation { plan: self, program: self.lower_row_major().as_ref(), scalar, result: scalar }.fmt(f)
     }
 }
 
@@ -172,6 +262,7 @@ impl fmt::Debug for Plan {
         plan.field("equation", &format_args!("{}", self.equation))
             .field("shapes", &self.shapes)
             .field("path", &self.path)
+            .field("memory", &self.memory)
             .finish()
     }
 }

@@ -1,0 +1,144 @@
+//! Finding a path whose program keeps to a memory limit.
+//!
+//! The planner counts the elements of intermediates. A program also has the result, the sums of slices, alignment and
+//! the kernels' buffers, so each path is lowered to see what it really takes.
+
+use einfold_cpu::Scalar;
+use einfold_planner::{Equation, Label, MemoryError, Network, Path, Search};
+
+use crate::Error;
+use crate::execute::exponent;
+use crate::lower::{self, Layout, Target};
+
+/// The kernels get an eighth of what the result leaves of a limit, but need no more than this.
+const KERNEL_BYTES: u128 = 256 << 20;
+
+/// What a plan is to fit in, and for which evaluation.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Memory {
+    /// A compute type.
+    pub(super) element: Scalar,
+    pub(super) limit: Option<usize>,
+    pub(super) scaled: bool,
+}
+
+impl Memory {
+    pub(super) const UNLIMITED: Self = Self { element: Scalar::F64, limit: None, scaled: false };
+
+    /// Calls `lower` for row-major operands and a new result.
+    pub(super) fn row_major<R>(
+        self,
+        shapes: &[Vec<usize>],
+        network: &Network,
+        lower: impl FnOnce(&Target<'_>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let layout = |shape: &Vec<usize>| Layout::row_major("an operand", self.element, shape);
+        lower(&Target {
+            compute: self.element,
+            operands: &shapes.iter().map(layout).collect::<Result<Vec<_>, _>>()?,
+            output: &Layout::row_major("the result", self.element, &network.output_shape())?,
+            complex_factors: false,
+            scaled: self.scaled && exponent::is_carried_for(self.element),
+            limit: self.limit,
+            threads: &rayon::current_num_threads,
+        })
+    }
+}
+
+pub(super) struct Problem<'a> {
+    pub(super) equation: &'a Equation,
+    pub(super) shapes: &'a [Vec<usize>],
+    pub(super) network: &'a Network,
+    pub(super) memory: Memory,
+    pub(super) search: Search,
+    pub(super) max_overhead: f64,
+}
+
+impl Problem<'_> {
+    /// A path that has the `given` one's tree, if there is one, and at least these sliced labels.
+    pub(super) fn solve(&self, given: Option<Path>, sliced: &[Label]) -> Result<Path, Error> {
+        let Some(limit) = self.memory.limit else { return given.map_or_else(|| self.search(sliced, None), Ok) };
+        let room = (limit as u128).saturating_sub(self.result_bytes());
+        let room = room - (room / 8).min(KERNEL_BYTES);
+        // A little is left for alignment, so that the first path nearly always fits.
+        let mut budget = room - room / 64;
+        let searches = given.is_none();
+        let mut path = given.map_or_else(|| self.search(sliced, Some(budget)), Ok)?;
+        let mut least_workspace = u128::MAX;
+        loop {
+            let intermediates = path.peak_elements().unwrap_or(u128::MAX).saturating_mul(self.element_bytes());
+            let workspace = self.workspace_bytes(&path)?.unwrap_or(intermediates.max(room + 1));
+            if workspace <= room && self.result_bytes() <= limit as u128 {
+                return Ok(path);
+            }
+            least_workspace = least_workspace.min(workspace);
+            let rest = workspace.saturating_sub(intermediates);
+            // Slicing the output is what shrinks the buffers in which slices are added up.
+            let next = if rest > room / 2 { self.with_output_label(&path) } else { None };
+            budget = budget.min(intermediates.saturating_sub(1)).min(room.saturating_sub(rest));
+            path = match next {
+                Some(next) => next,
+                None if searches && intermediates > 0 && rest < room => self.search(sliced, Some(budget))?,
+                None => return Err(self.refusal(Some(least_workspace))),
+            };
+        }
+    }
+
+    /// Searches, as if the `sliced` labels had one value, for a path whose intermediates fit in the budget.
+    fn search(&self, sliced: &[Label], budget: Option<u128>) -> Result<Path, Error> {
+        let search = budget.map_or_else(|| self.search.clone(), |budget| self.limited(budget));
+        let refuse = |error: MemoryError| {
+            // The sums of slices take up to two more results.
+            let rest = 2 * self.result_bytes() + 16 * self.shapes.len() as u128 + 4096;
+            self.refusal(error.needed_bytes.map(|needed| needed.saturating_add(needed / 32 + rest)))
+        };
+        if sliced.is_empty() {
+            return search.run(self.network).map_err(refuse);
+        }
+        let cut = |(&label, &extent): (&Label, &usize)| if sliced.contains(&label) { 1 } else { extent };
+        let shape = |(operand, shape)| self.network.axes(operand).iter().zip(shape).map(cut).collect::<Vec<_>>();
+        let slice = self.equation.bind(&self.shapes.iter().enumerate().map(shape).collect::<Vec<_>>())?;
+        let found = search.run(&slice).map_err(refuse)?;
+        Ok(Path::from_steps(self.network, found.steps(), &[sliced, found.sliced()].concat())?)
+    }
+
+    fn limited(&self, budget: u128) -> Search {
+        self.search.clone().memory_limit(budget, self.memory.element.size())
+    }
+
+    /// A path that adds slices up, with the one more of the output's labels sliced that costs least.
+    fn with_output_label(&self, path: &Path) -> Option<Path> {
+        let (output, sliced) = (self.network.output(), path.sliced());
+        let adds = self.memory.scaled || sliced.iter().any(|label| !output.contains(label));
+        let labels =
+            output.iter().filter(|&label| adds && self.network.extents()[*label] > 1 && !sliced.contains(label));
+        labels
+            .filter_map(|&label| Path::from_steps(self.network, path.steps(), &[sliced, &[label]].concat()).ok())
+            .min_by(|x, y| x.overhead().total_cmp(&y.overhead()).then(x.slices().cmp(&y.slices())))
+            .filter(|path| path.overhead() <= self.max_overhead)
+    }
+
+    /// The least that the path can run in, or `None` if an intermediate is too large to address.
+    fn workspace_bytes(&self, path: &Path) -> Result<Option<u128>, Error> {
+        let least = |target: &Target<'_>| Ok(lower::least_bytes(self.network, path, target).ok());
+        let bytes = self.memory.row_major(self.shapes, self.network, least)?;
+        Ok(bytes.map(|bytes| (bytes as u128).saturating_sub(self.result_bytes())))
+    }
+
+    fn element_bytes(&self) -> u128 {
+        self.memory.element.size() as u128
+    }
+
+    fn result_bytes(&self) -> u128 {
+        let times = |bytes: u128, &extent: &usize| (bytes * extent as u128).min(u64::MAX.into());
+        self.network.output_shape().iter().fold(self.element_bytes(), times)
+    }
+
+    /// The error that names the limit which would leave room for a workspace.
+    fn refusal(&self, workspace: Option<u128>) -> Error {
+        let with_kernels = |bytes: u128| bytes.saturating_add(bytes.div_ceil(7).min(KERNEL_BYTES));
+        let needed =
+            workspace.and_then(|bytes| with_kernels(bytes).saturating_add(self.result_bytes()).try_into().ok());
+        Error::LimitTooLow { limit: self.memory.limit.unwrap_or(usize::MAX), needed }
+    }
+}

@@ -1,0 +1,153 @@
+//! Plans as data: other libraries' paths, and files.
+
+use einfold::{Equation, Plan};
+
+use crate::networks::lattice;
+use crate::reference::{operands, plain_loop, views};
+
+const CHAIN: &str = "ab,bc,cd,de->ae";
+const SHAPES: [&[usize]; 4] = [&[2, 9], &[9, 3], &[3, 8], &[8, 4]];
+
+fn chain() -> Equation {
+    CHAIN.parse().unwrap()
+}
+
+/// What opt_einsum does with a linear path.
+fn to_ssa(path: &[[usize; 2]]) -> Vec<[usize; 2]> {
+    let mut list: Vec<_> = (0..=path.len()).collect();
+    let step = |(step, pair): (usize, &[usize; 2])| {
+        let tensors = pair.map(|position| list[position]);
+        list.retain(|tensor| !tensors.contains(tensor));
+        list.push(path.len() + 1 + step);
+        tensors
+    };
+    path.iter().enumerate().map(step).collect()
+}
+
+#[test]
+fn paths_go_out_and_come_back_in_both_forms() {
+    let (equation, shapes) = lattice(7, 2, 1);
+    let plan = Plan::new(&equation, &shapes).unwrap();
+    assert_eq!(to_ssa(&plan.linear_path()), plan.path());
+    let builder = Plan::builder(&equation, &shapes);
+    assert_eq!(builder.clone().path(plan.path()).build().unwrap().path(), plan.path());
+    assert_eq!(builder.linear_path(&plan.linear_path()).build().unwrap().path(), plan.path());
+}
+
+#[test]
+fn steps_may_have_any_number_of_tensors() {
+    let (equation, x) = (chain(), operands(&SHAPES));
+    let builder = || Plan::builder(&equation, &SHAPES);
+    let cases: [(_, u128); 5] = [
+        (builder().linear_path(&[[1, 2], [0, 2], [0, 1]]), 216 + 144 + 64),
+        (builder().linear_path(&[&[0][..], &[0, 1], &[1, 2], &[0], &[0, 1]]), 216 + 144 + 64),
+        (builder().path(&[&[3][..], &[1, 2, 4], &[0, 5], &[6]]), 96 + 108 + 72),
+        (builder().path(&[[3, 1, 0, 2]]), 54 + 48 + 64),
+        (builder().linear_path(&[&[0, 1][..], &[0, 1, 2]]), 54 + 48 + 64),
+    ];
+    for (builder, products) in cases {
+        let plan = builder.build().unwrap();
+        assert_eq!(plan.products(), Some(products), "{plan}");
+        assert_eq!(plan.eval(&x).unwrap(), plain_loop(CHAIN, &views(&x)));
+    }
+    assert!(Plan::builder(&"ii->".parse().unwrap(), &[[2, 2]]).linear_path(&[[0]]).build().is_ok());
+}
+
+#[test]
+fn a_wrong_path_or_label_is_named() {
+    let equation = chain();
+    let builder = || Plan::builder(&equation, &SHAPES);
+    let cases = [
+        (builder().path(&[[0, 1], [1, 2]]), "step 1 joins tensor 1 a second time"),
+        (builder().path(&[[0, 4]]), "step 0 joins tensor 4, but the tensors so far are numbered below 4"),
+        (
+            builder().linear_path(&[[0, 1], [0, 3]]),
+            "step 1 joins tensor 3, but the tensors so far are numbered below 3",
+        ),
+        (builder().linear_path(&[[2, 2]]), "step 0 joins tensor 2 a second time"),
+        (builder().linear_path(&[[0, 1]]), "the path ends with 3 tensors, where there must be one"),
+        (builder().linear_path(&[&[0, 1][..], &[]]), "step 1 of the path joins no tensor"),
+        (builder().sliced(["z"]), "label `z` cannot be sliced: the equation has no such label"),
+        (builder().sliced(["b", "b"]), "label `b` cannot be sliced: it is named twice"),
+    ];
+    for (builder, message) in cases {
+        assert_eq!(builder.build().unwrap_err().to_string(), message);
+    }
+}
+
+#[cfg(feature = "serde")]
+mod files {
+    use einfold::NetworkFile;
+
+    use super::*;
+
+    /// A file of version 1, which must always open.
+    const SAVED: &str = r#"{"format":"einfold plan","version":1,"element":"F32","memory_limit":4096,"scaled":false,
+"sliced":["c"],"equation":"ab,bc,cd,de->ae","shapes":[[2,9],[9,3],[3,8],[8,4]],"ssa_path":[[0,1],[4,2],[5,3]]}"#;
+
+    #[test]
+    fn a_saved_plan_comes_back_the_same() {
+        let odd = (
+            Equation::from_labels(&[vec![usize::MAX, 0], vec![], vec![0]], &[]).unwrap(),
+            vec![vec![2, 3], vec![], vec![3]],
+        );
+        let dots = ("...i,[i word]->...".parse().unwrap(), vec![vec![2, 3], vec![3, 4]]);
+        for ((equation, shapes), label) in [(lattice(6, 4, 2), "2"), (odd, "0"), (dots, "...0")] {
+            let builder = Plan::builder(&equation, &shapes).element::<f32>().scaled().sliced([label]);
+            let plan = builder.memory_limit(30_000).build().unwrap();
+            let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("plan.json");
+            plan.save(&file).unwrap();
+            let loaded = Plan::load(&file, &equation, &shapes).unwrap();
+            assert_eq!((loaded.path(), loaded.sliced()), (plan.path(), plan.sliced()));
+            assert_eq!((loaded.peak_bytes(), loaded.memory_limit()), (plan.peak_bytes(), Some(30_000)));
+        }
+    }
+
+    #[test]
+    fn a_plan_opens_as_an_editor_saves_it() {
+        for text in [SAVED.into(), format!("\u{feff}{}\r\n\r\n", SAVED.replace(",\"", ",\r\n\t\""))] {
+            let plan = Plan::from_json(&text, &chain(), &SHAPES).unwrap();
+            assert_eq!((plan.path(), plan.slices()), (&[[0, 1], [4, 2], [5, 3]][..], 3));
+        }
+    }
+
+    #[test]
+    fn a_damaged_or_foreign_plan_says_where() {
+        let cases = [
+            (r#""version":1"#, r#""version":2"#, "its `version` is 2, and this einfold reads version 1"),
+            ("einfold plan", "other", "it is not a saved plan"),
+            (r#""sliced""#, r#""slices""#, "unknown field `slices`"),
+            (r#""memory_limit":4096,"#, "", "missing field `memory_limit`"),
+            ("[5,3]]}", "[5,3", "at line 2 column"),
+            ("[4,2]", "[4,1]", "in `ssa_path`: step 1 joins tensor 1 a second time"),
+            (r#"["c"]"#, r#"["x"]"#, "in `sliced`: label `x`"),
+            ("cd,de", "dc,de", "in `equation`: operand 2 is `cd`, but the plan was made for `dc`"),
+            ("->ae", "->ea", "in `equation`: the output is `ae`, but the plan was made for `ea`"),
+            ("[2,9]", "[5,9]", "in `shapes`: operand 0 has shape [2, 9], but the plan was made for [5, 9]"),
+            ("4096", "4", "in `memory_limit`"),
+        ];
+        for (from, to, message) in cases {
+            let error = Plan::from_json(&SAVED.replace(from, to), &chain(), &SHAPES).unwrap_err().to_string();
+            assert!(error.contains(message), "{error}");
+        }
+        assert!(Plan::load("absent.json", &chain(), &SHAPES).unwrap_err().to_string().starts_with("absent.json: "));
+    }
+
+    #[test]
+    fn a_network_is_read_with_its_own_label_numbers() {
+        let text = r#"{"name": "pair", "inputs": [[2, 0], [0, 1]], "output": [1], "sizes": [4, 5, 6], "notes": {}}"#;
+        let network = NetworkFile::from_json(text).unwrap();
+        assert_eq!((network.name.as_deref(), &*network.equation.to_string()), (Some("pair"), "[2 0],[0 1]->[1]"));
+        assert_eq!(network.shapes, [[6, 4], [4, 5]]);
+        let cases = [
+            (", 6]", "]", "in `sizes`: tensor 0 has label 2, but there are only 2 sizes"),
+            ("[1]", "[3]", "output label `3` is in no operand"),
+            ("\"output\"", "\"Output\"", "missing field `output`"),
+            ("5,", "5.5,", "at line 1 column"),
+        ];
+        for (from, to, message) in cases {
+            let error = NetworkFile::from_json(&text.replace(from, to)).unwrap_err().to_string();
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}

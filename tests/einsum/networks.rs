@@ -1,0 +1,251 @@
+//! Slices, memory limits, separate exponents and subtrees that run side by side.
+
+use einfold::{Context, Equation, Error, Plan, conj};
+use ndarray::{ArrayD, array};
+use num_complex::Complex64;
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::reference::{operands, plain_loop, views, whole, whole_complex, with_threads};
+
+/// An equation on the labels `a` to `f`, its shapes, and labels to slice.
+fn networks() -> impl Strategy<Value = (String, Vec<Vec<usize>>, Vec<char>)> {
+    let labels = || subsequence(vec!['a', 'b', 'c', 'd', 'e', 'f'], 0..=3).prop_shuffle();
+    let term = prop::collection::vec((select(vec!['a', 'b', 'c', 'd', 'e', 'f']), prop::bool::weighted(0.05)), 0..=4);
+    let extents = prop::collection::vec(select(vec![1, 2, 2, 3, 3, 5]), 6);
+    (extents, prop::collection::vec(term, 1..=7), labels(), labels()).prop_map(|(extents, terms, output, sliced)| {
+        let used = |label: &char| terms.iter().flatten().any(|axis| axis.0 == *label);
+        let shape = |term: &Vec<(char, bool)>| {
+            let extent = |label: char| if term.contains(&(label, true)) { 1 } else { extents[label as usize - 97] };
+            term.iter().map(|axis| extent(axis.0)).collect()
+        };
+        let inputs: Vec<String> = terms.iter().map(|term| term.iter().map(|axis| axis.0).collect()).collect();
+        let equation = format!("{}->{}", inputs.join(","), output.into_iter().filter(used).collect::<String>());
+        (equation, terms.iter().map(shape).collect(), sliced.into_iter().filter(used).collect())
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn slices_match_the_plain_loop((equation, shapes, sliced) in networks(), cut in any::<u64>()) {
+        let x: Vec<_> = shapes.iter().enumerate().map(|(seed, shape)| whole_complex(shape, seed)).collect();
+        let expected = plain_loop(&equation, &views(&x));
+        let plan = Plan::builder(&equation.parse()?, &shapes).sliced(&sliced).build()?;
+        assert_eq!(plan.eval(&x)?, expected, "{plan}");
+        assert_eq!(plan.eval_scaled(&x)?.into_mantissa_for(0), expected, "{plan}");
+
+        let conjugates: Vec<_> = x.iter().map(|it| conj(it.mapv(|z| z.conj()))).collect();
+        let (alpha, beta) = (Complex64::new(2.0, 1.0), Complex64::new(-1.0, 2.0));
+        let mut out = expected.t().as_standard_layout().into_owned().reversed_axes();
+        plan.accumulate(alpha, &conjugates, beta, &mut out)?;
+        assert_eq!(out, &expected * (alpha + beta), "{plan}");
+
+        if plan.slices() > 1 {
+            let cut = 1 + cut % (plan.slices() - 1);
+            out.fill(f64::NAN.into());
+            plan.part(0..cut)?.eval_into(&x, &mut out)?;
+            let rest = plan.part(cut..plan.slices())?;
+            assert_eq!(&out + rest.eval_scaled(&x)?.into_mantissa_for(0), expected, "{plan}");
+            rest.accumulate(1.0.into(), &x, 1.0.into(), &mut out)?;
+            assert_eq!(out, expected, "{plan}");
+        }
+    }
+}
+
+/// A square lattice with open boundaries, and with one more label on each of its first `open` tensors.
+pub fn lattice(side: usize, extent: usize, open: usize) -> (Equation, Vec<Vec<usize>>) {
+    let term = |site: usize| {
+        let (row, column) = (site / side, site % side);
+        let bonds = [(column + 1 < side, 3 * site), (row + 1 < side, 3 * site + 1), (site < open, 3 * site + 2)];
+        let before = [(column > 0).then(|| 3 * (site - 1)), (row > 0).then(|| 3 * (site - side) + 1)];
+        bonds.into_iter().filter(|bond| bond.0).map(|bond| bond.1).chain(before.into_iter().flatten()).collect()
+    };
+    let terms: Vec<Vec<usize>> = (0..side * side).map(term).collect();
+    let output: Vec<_> = (0..open).map(|site| 3 * site + 2).collect();
+    (Equation::from_labels(&terms, &output).unwrap(), terms.iter().map(|term| vec![extent; term.len()]).collect())
+}
+
+/// Integers wrap, so every order of the additions gives exactly the same.
+fn integers(shapes: &[Vec<usize>]) -> Vec<ArrayD<i64>> {
+    shapes.iter().enumerate().map(|(seed, shape)| whole(shape, seed).mapv(|it| it as i64)).collect()
+}
+
+#[test]
+fn a_slice_fixes_its_labels_with_the_outputs_slowest() {
+    let x = operands(&[&[2, 3], &[3, 4]]);
+    let plan = Plan::builder(&"ij,jk->ik".parse().unwrap(), &[[2, 3], [3, 4]]).sliced(["j", "k"]).build().unwrap();
+    assert_eq!((plan.sliced(), plan.slices()), (vec!["k".into(), "j".into()], 12));
+    for (slice, k, j) in [(0, 0, 0), (5, 1, 2), (10, 3, 1)] {
+        let term = |at: ndarray::IxDyn| if at[1] == k { x[0][[at[0], j]] * x[1][[j, k]] } else { 0.0 };
+        assert_eq!(plan.eval_slice(slice, &x).unwrap(), ArrayD::from_shape_fn(vec![2, 4], term));
+    }
+    let error = plan.eval_slice(12, &x).unwrap_err();
+    assert_eq!(error.to_string(), "12..13 is not one or more of the plan's slices, which are 0..12");
+    assert!(plan.part(3..3).is_err());
+}
+
+#[test]
+fn what_no_slice_changes_runs_once() {
+    let builder = |equation| Plan::builder(equation, &[[9, 9]; 3]).path(&[[0, 1], [3, 2]]).sliced(["d"]);
+    let text = builder(&"ab,bc,cd->a".parse().unwrap()).build().unwrap().to_string();
+    let in_each = |step| text.lines().find(|line| line.contains(step)).unwrap().contains("in each slice");
+    assert!(!in_each("0, 1 -> 3") && in_each("3, 2 -> 4") && text.contains("9 slices along `d`"), "{text}");
+}
+
+#[test]
+fn a_limit_changes_the_peak_and_not_the_result() {
+    for open in [0, 6] {
+        let (equation, shapes) = lattice(6, 4, open);
+        let (builder, x) = (Plan::builder(&equation, &shapes).element::<i64>(), integers(&shapes));
+        let whole = builder.clone().build().unwrap();
+        let result = 8 * 4_usize.pow(open as u32);
+        let limit = result + (with_threads(1, || whole.peak_bytes().unwrap()) - result) / 8;
+        let plan = builder.memory_limit(limit).build().unwrap();
+        assert!(plan.slices() > 1 && plan.overhead() >= 1.0, "{plan}");
+        let transposed: Vec<_> = x.iter().map(|it| it.t().as_standard_layout().into_owned().reversed_axes()).collect();
+        for (threads, operands) in [(1, &x), (3, &x), (8, &transposed)] {
+            let context = Context::new();
+            let found = with_threads(threads, || plan.call().in_context(&context).eval(operands).unwrap());
+            assert_eq!(found, whole.eval(&x).unwrap());
+            assert!(context.scratch_bytes() + result <= limit, "{plan}");
+        }
+    }
+}
+
+#[test]
+fn a_large_result_is_cut_so_that_its_sums_fit() {
+    let (equation, shapes) = ("ab,bc->ac".parse().unwrap(), [vec![100, 6], vec![6, 100]]);
+    let builder = Plan::builder(&equation, &shapes).element::<i64>().sliced(["b"]);
+    let (plan, x) = (builder.memory_limit(100_000).build().unwrap(), integers(&shapes));
+    assert_eq!(plan.sliced().len(), 2, "{plan}");
+    assert_eq!(plan.eval(&x).unwrap(), plain_loop("ab,bc->ac", &views(&x)));
+}
+
+#[test]
+fn a_limit_holds_for_any_type_unless_one_is_named() {
+    let (equation, shapes) = lattice(5, 5, 0);
+    let x: Vec<_> = shapes.iter().map(|shape| whole_complex(shape, 0)).collect();
+    let builder = Plan::builder(&equation, &shapes).memory_limit(20_000);
+    assert!(builder.clone().build().unwrap().eval(&x).is_ok());
+    let error = builder.element::<f32>().memory_limit(8000).build().unwrap().eval(&x).unwrap_err();
+    assert!(matches!(error, Error::MemoryLimit { limit: 8000, needed: 8001.. }), "{error}");
+}
+
+#[test]
+fn a_limit_that_is_too_low_names_one_that_works() {
+    for ((equation, shapes), limit) in [(lattice(8, 4, 0), 2000), (lattice(3, 4, 6), 30_000), (lattice(2, 2, 0), 0)] {
+        let builder = Plan::builder(&equation, &shapes).element::<f64>().max_overhead(4.0);
+        let error = builder.clone().memory_limit(limit).build().unwrap_err();
+        let Error::LimitTooLow { needed: Some(needed), .. } = error else { panic!("{error}") };
+        assert!(builder.memory_limit(needed as usize).build().unwrap().peak_bytes() <= Some(needed as usize));
+    }
+}
+
+#[test]
+fn many_slices_add_up_accurately_and_always_alike() {
+    let (tenths, ones) = (ArrayD::from_elem(vec![1 << 16], 0.1_f32), ArrayD::ones(vec![1 << 16]));
+    let plan = Plan::builder(&"i,i->".parse().unwrap(), &[[1 << 16]; 2]).sliced(["i"]).build().unwrap();
+    with_threads(3, || {
+        assert!(plan.to_string().contains("3 slices run at once"), "{plan}");
+        let sum = plan.eval((&tenths, &ones)).unwrap()[[]];
+        assert!((sum / 6553.6 - 1.0).abs() < 4e-6, "{sum}");
+        assert_eq!(plan.eval((&tenths, &ones)).unwrap()[[]], sum);
+    });
+}
+
+#[cfg(feature = "half")]
+#[test]
+fn halves_never_hold_a_partial_sum_of_slices() {
+    let ones = vec![einfold::half::f16::ONE; 4096];
+    let plan = Plan::builder(&"i,i->".parse().unwrap(), &[[4096]; 2]).sliced(["i"]).build().unwrap();
+    assert_eq!(plan.eval((&ones, &ones)).unwrap()[[]].to_f32(), 4096.0);
+}
+
+#[test]
+fn slices_on_many_threads_give_what_one_thread_gives() {
+    let (equation, shapes) = lattice(4, 5, 2);
+    let x = integers(&shapes);
+    let reals: Vec<_> = x.iter().map(|it| it.mapv(|it| it as f64)).collect();
+    let expected = Plan::new(&equation, &shapes).unwrap().eval(&x).unwrap();
+    // Labels 2 and 5 are the output's.
+    for sliced in [&[15, 16][..], &[2, 5], &[2, 15], &[2, 5, 16]] {
+        let plan = Plan::builder(&equation, &shapes).sliced(sliced).build().unwrap();
+        with_threads(3, || {
+            assert!(plan.to_string().contains("3 slices run at once"), "{plan}");
+            assert_eq!(plan.eval(&x).unwrap(), expected);
+            let parts = [0..7, 7..plan.slices()].map(|range| plan.part(range).unwrap().eval(&x).unwrap());
+            assert_eq!(&parts[0] + &parts[1], expected);
+            assert_eq!(plan.eval_scaled(&reals).unwrap().into_mantissa_for(0), expected.mapv(|it| it as f64));
+        });
+    }
+}
+
+#[test]
+fn subtrees_run_side_by_side() {
+    let count = 64;
+    let equation = Equation::from_labels(&(0..count).map(|i| [i, i + 1]).collect::<Vec<_>>(), &[0, count]).unwrap();
+    let shapes = vec![vec![24, 24]; count];
+    let balanced: Vec<_> = (0..count - 1).map(|step| [2 * step, 2 * step + 1]).collect();
+    let x = integers(&shapes);
+    let expected = x[1..].iter().fold(x[0].clone(), |x, y| einfold::einsum("ij,jk->ik", (x, y)).unwrap());
+    let builder = Plan::builder(&equation, &shapes).path(&balanced);
+    // Two slices are too few for three threads, so each forks in turn.
+    let pair = Equation::from_labels(&(0..count).map(|i| [999, i, i + 1]).collect::<Vec<_>>(), &[0, count]).unwrap();
+    let twice: Vec<_> = x.iter().map(|it| it.broadcast(vec![2, 24, 24]).unwrap()).collect();
+    let sliced = Plan::builder(&pair, &vec![[2, 24, 24]; count]).path(&balanced).sliced([999]).build().unwrap();
+    let plan = builder.build().unwrap();
+    with_threads(3, || {
+        assert!([&plan, &sliced].iter().all(|it| it.to_string().contains("beside other subtrees")), "{plan}{sliced}");
+        assert_eq!(plan.eval(&x).unwrap(), expected);
+        assert_eq!(sliced.eval(&twice).unwrap(), expected.mapv(|it| it.wrapping_mul(2)));
+        let reals: Vec<_> = x.iter().map(|it| it.mapv(|it| it as f64 / 7.0)).collect();
+        assert_eq!(plan.eval_scaled(&reals).unwrap().into_mantissa_for(0), plan.eval(&reals).unwrap());
+    });
+}
+
+#[test]
+fn hundreds_of_waiting_intermediates_keep_their_values() {
+    // Each pair's product is made once, and waits for the slices of the label that is on every third tensor.
+    let count = 100;
+    let terms: Vec<_> = (0..count).flat_map(|i| [vec![2 * i, 2 * i + 1], vec![2 * i + 1], vec![2 * i, 999]]).collect();
+    let shapes: Vec<_> = terms.iter().map(|term| term.iter().map(|label| 2 + label % 19).collect()).collect();
+    let x: Vec<_> = integers(&shapes).into_iter().map(|it| it.mapv(|it| it * it + 1)).collect();
+    let mut path: Vec<_> = (0..count).map(|i| vec![3 * i, 3 * i + 1]).collect();
+    path.extend((0..count).map(|i| vec![3 * count + i, 3 * i + 2]));
+    path.push((4 * count..5 * count).collect());
+    let equation = Equation::from_labels(&terms, &[999]).unwrap();
+    let plan = Plan::builder(&equation, &shapes).path(&path).sliced([999]).build().unwrap();
+    let factors = x.chunks(3).map(|x| plain_loop("ij,j,ik->k", &views(x)).mapv(std::num::Wrapping));
+    assert_eq!(plan.eval(&x).unwrap().mapv(std::num::Wrapping), factors.reduce(|x, y| x * y).unwrap());
+}
+
+#[test]
+fn a_separate_exponent_gives_the_partition_function_of_a_long_ring() {
+    // The trace of n Ising transfer matrices is (2 cosh J)^n + (2 sinh J)^n, here also times a factor for each.
+    let (count, coupling) = (3000, 0.7_f64);
+    let ring = Equation::from_labels(&(0..count).map(|i| [i, (i + 1) % count]).collect::<Vec<_>>(), &[]).unwrap();
+    let transfer = array![[1.0, -1.0], [-1.0, 1.0]].mapv(|spins: f64| (coupling * spins).exp());
+    let plan = Plan::builder(&ring, &vec![[2, 2]; count]).sliced([0, 7]).build().unwrap();
+    assert_eq!(plan.eval(&vec![&transfer; count]).unwrap()[[]], f64::INFINITY);
+    for factor in [1.0, 1e30, 1e-30] {
+        let expected = count as f64 * (2.0 * coupling.cosh() * factor).log2();
+        let z = plan.eval_scaled(&vec![&transfer * factor; count]).unwrap();
+        assert!((z.mantissa[[]].log2() + z.exponent as f64 - expected).abs() < 1e-9, "{z:?}");
+        let z = plan.eval_scaled(&vec![transfer.mapv(|it| (it * factor) as f32); count]).unwrap();
+        assert!((f64::from(z.mantissa[[]].log2()) + z.exponent as f64 - expected).abs() < 1e-3, "{z:?}");
+    }
+}
+
+#[test]
+fn a_slice_of_zeros_does_not_swamp_a_tiny_one() {
+    let plan = Plan::builder(&"i,i,i->".parse().unwrap(), &[[3]; 3]).sliced(["i"]).build().unwrap();
+    let tiny = array![0.0, 0.5_f64.powi(1000), 0.0];
+    let sum = plan.eval_scaled([&tiny; 3]).unwrap();
+    assert_eq!((sum.mantissa[[]], sum.exponent), (1.0, -3000));
+    let zero = plan.eval_scaled([&array![1.0, 0.0, 1.0], &tiny, &tiny]).unwrap();
+    assert_eq!((zero.mantissa[[]], zero.exponent), (0.0, 0));
+    assert!(plan.eval_scaled([&array![f64::NAN, 1.0, 1.0], &tiny, &tiny]).unwrap().mantissa[[]].is_nan());
+}
