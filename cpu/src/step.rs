@@ -64,6 +64,27 @@ impl Step {
         Self { unary: true, ..Self::product(types, axes.into_iter().map(without_a)) }
     }
 
+    /// How it reads and writes its elements.
+    pub fn types(&self) -> Types {
+        self.types
+    }
+
+    /// Whether it has no `a`.
+    pub fn is_sum(&self) -> bool {
+        self.unary
+    }
+
+    /// Its axes, merged where they can be, and turned so that the output is written forwards.
+    pub fn axes(&self) -> impl Iterator<Item = Axis> {
+        let elements = |it: &Loop<3>| [A, B, OUT].map(|at| it.strides[at] / self.types.stored[at].size() as isize);
+        self.loops.iter().map(move |it| Axis { extent: it.extent, strides: elements(it) })
+    }
+
+    /// The bytes from each tensor's address to where the turned [`axes`](Self::axes) begin.
+    pub fn start(&self) -> [isize; 3] {
+        self.start
+    }
+
     /// How many distinct elements of a tensor the step touches.
     pub(crate) fn elements(&self, tensor: usize) -> f64 {
         self.loops.iter().filter(|it| it.strides[tensor] != 0).map(|it| it.extent as f64).product()
