@@ -1,0 +1,114 @@
+//! What every contraction kernel begins and ends with: its parameters, its box of the output, and writing that.
+
+use crate::builder::{Address, Builder, Space, Type, Value};
+use crate::number::{part_type, parts};
+use crate::problem::{OUT, Problem, Role};
+use crate::spread::Limit;
+
+/// What becomes of the output's old values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Old {
+    /// They are not read.
+    #[default]
+    Overwritten,
+    /// They are added as they are.
+    Added,
+    /// They are multiplied by `beta`, and added.
+    Scaled,
+}
+
+/// What a kernel's code depends on that is known only when it is launched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// For each of the three addresses, whether it is a multiple of 16.
+    pub aligned: [bool; 3],
+    /// Whether the result is multiplied by `alpha`.
+    pub scaled: bool,
+    /// What becomes of the output's old values.
+    pub old: Old,
+}
+
+/// Where a box lies.
+#[derive(Clone)]
+pub(crate) struct Window {
+    /// Its first element in each tensor.
+    pub(crate) corners: [Address; 3],
+    /// Its number along each axis.
+    pub(crate) indices: Vec<Value>,
+    pub(crate) limits: Vec<Limit>,
+}
+
+pub(crate) struct Frame<'a> {
+    pub(crate) b: &'a Builder,
+    pub(crate) problem: &'a Problem,
+    pub(crate) variant: Variant,
+    /// `alpha` and `beta`.
+    factors: [Vec<Value>; 2],
+    pub(crate) thread: Value,
+    /// The block's box of the output, at the start of the summed axes.
+    pub(crate) window: Window,
+    /// The block's first iteration of the sum, and the one after its last.
+    pub(crate) range: [Value; 2],
+}
+
+impl<'a> Frame<'a> {
+    /// The parameters are the three addresses, and two parts each of `alpha` and `beta`. With the sum in several
+    /// `pieces`, the outputs of the pieces lie one after another.
+    pub(crate) fn new(b: &'a Builder, problem: &'a Problem, pieces: usize, variant: Variant, backwards: bool) -> Self {
+        let (compute, iterations, tiles) = (problem.types.compute, problem.iterations(), problem.tiles());
+        let mut corners = [Space::ReadOnly, Space::ReadOnly, Space::Global].map(|space| b.pointer(space));
+        let factors = [(); 2].map(|()| [(); 2].map(|()| b.parameter(part_type(compute)))[..parts(compute)].to_vec());
+        let block = if backwards { b.sub(Type::U32.integer(tiles * pieces - 1), b.block()) } else { b.block() };
+        let (numbers, counter) = (b.digits(block, &[tiles, pieces]), Type::counting(2 * iterations + 8));
+        corners[OUT] = b.index(corners[OUT], numbers[1], problem.bytes(OUT) as i64);
+        let length = iterations.div_ceil(pieces);
+        let first = b.mul(b.resize(numbers[1], counter), length);
+        let range = [first, b.min(b.add(first, length), iterations)];
+        let limits = problem.dims.iter().map(|dim| Limit::constant(dim.block)).collect();
+        let window = Window { corners, indices: vec![Type::U32.integer(0); problem.dims.len()], limits };
+        let mut frame = Self { b, problem, variant, factors, thread: b.thread(), window, range };
+        frame.window = frame.moved(&frame.window, numbers[0], false);
+        frame
+    }
+
+    /// The window of an iteration of the sum.
+    pub(crate) fn at(&self, start: &Window, iteration: Value) -> Window {
+        self.moved(start, iteration, true)
+    }
+
+    fn moved(&self, start: &Window, number: Value, summed: bool) -> Window {
+        let (b, dims, mut window) = (self.b, &self.problem.dims, start.clone());
+        let axes: Vec<_> = (0..dims.len()).filter(|&dim| (dims[dim].role == Role::Depth) == summed).collect();
+        let radices: Vec<_> = axes.iter().map(|&dim| dims[dim].boxes()).collect();
+        for (&axis, index) in axes.iter().zip(b.digits(number, &radices)) {
+            let dim = dims[axis];
+            for (tensor, corner) in window.corners.iter_mut().enumerate() {
+                *corner = b.index(*corner, index, self.problem.pitch(tensor, axis) * dim.block as isize);
+            }
+            window.indices[axis] = index;
+            if dim.rest() < dim.block {
+                let value = b.select(b.equal(index, dim.boxes() - 1), Type::U32.integer(dim.rest()), dim.block);
+                window.limits[axis] = Limit { value, least: dim.rest() };
+            }
+        }
+        window
+    }
+
+    /// A tensor's bytes between the indices of each axis.
+    pub(crate) fn pitches(&self, tensor: usize) -> Vec<isize> {
+        (0..self.problem.dims.len()).map(|dim| self.problem.pitch(tensor, dim)).collect()
+    }
+
+    /// Writes `alpha * sums + beta * old` to neighbouring elements of the output.
+    pub(crate) fn finish(&self, guard: Value, at: Address, sums: &[Value]) {
+        let (b, [alpha, beta], aligned) = (self.b, &self.factors, self.variant.aligned[OUT]);
+        let (compute, stored) = (self.problem.types.compute, self.problem.stored(OUT));
+        let mut values = if self.variant.scaled { b.scale(sums, alpha) } else { sums.to_vec() };
+        if self.variant.old != Old::Overwritten {
+            let old = b.convert(&b.read(guard, at, stored, sums.len() / parts(compute), aligned), stored, compute);
+            let old = if self.variant.old == Old::Scaled { b.scale(&old, beta) } else { old };
+            values.iter_mut().zip(old).for_each(|(value, old)| *value = b.add(*value, old));
+        }
+        b.write(guard, at, &b.convert(&values, compute, stored), aligned);
+    }
+}

@@ -1,0 +1,59 @@
+//! einfold's GPU kernels, as PTX text. Nothing here needs a GPU or a toolkit.
+//!
+//! A [`Problem`] is one product or sum, and a [`Strategy`] one way to run it. A [`Kernel`] is the two together for a
+//! [`Target`]: one or more [`Launch`]es, each of which writes its [`Module`] for the problem's own extents and strides.
+//! [`cma`] has the kernels of CMA-ES.
+
+mod builder;
+mod catalogue;
+pub mod cma;
+mod cost;
+mod direct;
+mod frame;
+mod kernel;
+mod number;
+mod problem;
+mod spread;
+mod strategy;
+mod tiled;
+mod tiling;
+mod unit;
+
+pub use builder::{ENTRY, Module};
+pub use catalogue::catalogue;
+pub use cost::Candidate;
+pub use frame::{Old, Variant};
+pub use kernel::{Buffer, Kernel, Launch};
+pub use problem::{Problem, SIZES};
+pub use strategy::{Family, Strategy};
+
+/// Changes when the kernels' times do, so that older measurements are not taken for theirs.
+pub const KERNELS_VERSION: u32 = 1;
+
+/// The threads that run in step.
+const WARP: usize = 32;
+
+/// The GPU that kernels are made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// Its compute capability: 75 for 7.5, which is the oldest.
+    pub capability: u32,
+    /// Its multiprocessors.
+    pub processors: usize,
+    /// The most shared memory that a block can ask for.
+    pub shared_bytes: usize,
+    /// Whether products of `f32` may round their factors to TF32.
+    pub tf32: bool,
+}
+
+impl Target {
+    /// The oldest compute capability that the kernels run on.
+    pub const OLDEST: u32 = 75;
+
+    /// A GPU of each generation that gets code of its own: the T4, the A100 and the H100.
+    pub const GENERATIONS: [Self; 3] = [
+        Self { capability: 75, processors: 40, shared_bytes: 64 << 10, tf32: false },
+        Self { capability: 80, processors: 108, shared_bytes: 163 << 10, tf32: false },
+        Self { capability: 90, processors: 132, shared_bytes: 227 << 10, tf32: false },
+    ];
+}

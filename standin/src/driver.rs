@@ -1,0 +1,198 @@
+//! The functions of the driver's interface that cudarc calls for einfold. Each trusts its pointers as the real one does.
+
+#![allow(non_snake_case, clippy::undocumented_unsafe_blocks)]
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use crate::launch::Launch;
+use crate::memory::{Clock, Global, Memory};
+use crate::parse::Program;
+use crate::{DEVICE_NAME, Fault, SCENARIO};
+
+/// Each device's compute capability, and the most shared memory of a block. The last has no memory pools.
+const DEVICES: [(i32, i32); 2] = [(90, 227 << 10), (75, 64 << 10)];
+const MULTIPROCESSORS: i32 = 4;
+const MEMORY_BYTES: u64 = 80 << 30;
+
+const INVALID_VALUE: u32 = 1;
+const OUT_OF_MEMORY: u32 = 2;
+const NO_DEVICE: u32 = 100;
+const INVALID_DEVICE: u32 = 101;
+const INVALID_CONTEXT: u32 = 201;
+const INVALID_PTX: u32 = 218;
+const INVALID_HANDLE: u32 = 400;
+const LAUNCH_FAILED: u32 = 719;
+
+type Outcome = Result<(), (u32, Fault)>;
+
+static MEMORY: LazyLock<[Mutex<Global>; DEVICES.len()]> = LazyLock::new(Default::default);
+
+thread_local! {
+    /// A context, a stream and an event are each the number of their device, counted from here.
+    static CURRENT: Cell<usize> = const { Cell::new(0) };
+    static LAST_FAULT: RefCell<CString> = RefCell::default();
+}
+
+const FIRST_HANDLE: usize = 16;
+
+/// A module, which is also its one function.
+struct Module {
+    program: Program,
+    device: usize,
+    most_shared_bytes: AtomicU32,
+}
+
+fn plays(scenario: &str) -> bool {
+    std::env::var(SCENARIO).is_ok_and(|it| it == scenario)
+}
+
+fn require(holds: bool, code: u32, fault: &str) -> Outcome {
+    if holds { Ok(()) } else { Err((code, fault.into())) }
+}
+
+/// The current device, to which a stream must belong.
+fn device(stream: usize) -> Result<usize, (u32, Fault)> {
+    require(CURRENT.get() != 0, INVALID_CONTEXT, "no context is current")?;
+    require(stream < FIRST_HANDLE || stream == CURRENT.get(), INVALID_HANDLE, "it belongs to another context")?;
+    Ok(CURRENT.get() - FIRST_HANDLE)
+}
+
+fn global(stream: usize) -> Result<MutexGuard<'static, Global>, (u32, Fault)> {
+    Ok(MEMORY[device(stream)?].lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+fn free_bytes(global: &Global) -> u64 {
+    MEMORY_BYTES - global.allocations.values().map(|memory| memory.bytes).sum::<u64>()
+}
+
+fn allocate(bytes: u64, stream: usize) -> Result<u64, (u32, Fault)> {
+    // Addresses are never used twice, and a gap follows each allocation.
+    static NEXT: AtomicU64 = AtomicU64::new(1 << 40);
+    let mut global = global(stream)?;
+    require(bytes > 0, INVALID_VALUE, "an allocation of no bytes")?;
+    require(bytes <= free_bytes(&global), OUT_OF_MEMORY, "out of memory")?;
+    let start = NEXT.fetch_add(bytes.next_multiple_of(256) + (1 << 34), Ordering::Relaxed);
+    global.allocations.insert(start, Memory::new(bytes));
+    Ok(start)
+}
+
+fn free(address: u64, stream: usize) -> Outcome {
+    require(global(stream)?.allocations.remove(&address).is_some(), INVALID_VALUE, "nothing is allocated there")
+}
+
+/// Calls `each` with the index and the offset of each two bytes of a range.
+fn visit(
+    address: u64,
+    bytes: usize,
+    stream: usize,
+    mut each: impl FnMut(&mut Memory, Clock, usize, u64) -> Result<(), Fault>,
+) -> Outcome {
+    let mut global = global(stream)?;
+    global.now += 1;
+    let clock = Clock::host(global.now);
+    let (memory, start) = global.find(address).map_err(|fault| (INVALID_VALUE, fault))?;
+    (0..bytes / 2)
+        .try_for_each(|index| each(memory, clock, index, start + 2 * index as u64))
+        .map_err(|fault| (INVALID_VALUE, fault))
+}
+
+macro_rules! driver {
+    ($(fn $name:ident($($parameter:tt: $type:ty),*) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> u32 {
+            #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
+            let run = || -> Outcome {
+                unsafe { $body };
+                Ok(())
+            };
+            let Err((code, fault)) = run() else { return 0 };
+            LAST_FAULT.set(CString::new(fault).unwrap_or_default());
+            code
+        }
+    )*};
+}
+
+driver! {
+    fn cuInit(_: u32) { require(!plays("no-device"), NO_DEVICE, "no CUDA-capable device is detected")? }
+    fn cuDriverGetVersion(version: *mut i32) { *version = if plays("old-driver") { 10020 } else { 13000 } }
+    fn cuGetErrorString(_: u32, text: *mut *const c_char) { *text = LAST_FAULT.with_borrow(|it| it.as_ptr()) }
+    fn cuDeviceGetCount(count: *mut i32) { *count = DEVICES.len() as i32 }
+    fn cuDeviceGet(device: *mut i32, ordinal: i32) {
+        require((ordinal as usize) < DEVICES.len(), INVALID_DEVICE, "invalid device ordinal")?;
+        *device = ordinal;
+    }
+    fn cuDeviceGetName(name: *mut u8, room: i32, _: i32) {
+        require(room as usize > DEVICE_NAME.len(), INVALID_VALUE, "no room for the name")?;
+        name.copy_from(format!("{DEVICE_NAME}\0").as_ptr(), DEVICE_NAME.len() + 1);
+    }
+    fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32) {
+        let (capability, shared_bytes) = if plays("old-device") { (61, 48 << 10) } else { DEVICES[device as usize] };
+        *value = match attribute {
+            16 => MULTIPROCESSORS,
+            75 => capability / 10,
+            76 => capability % 10,
+            97 => shared_bytes,
+            115 => i32::from(device == 0),
+            _ => return Err((INVALID_VALUE, format!("unknown attribute {attribute}"))),
+        };
+    }
+
+    fn cuDevicePrimaryCtxRetain(context: *mut usize, device: i32) { *context = FIRST_HANDLE + device as usize }
+    fn cuDevicePrimaryCtxRelease_v2(_: i32) {}
+    fn cuCtxGetCurrent(context: *mut usize) { *context = CURRENT.get() }
+    fn cuCtxSetCurrent(context: usize) { CURRENT.set(context) }
+    fn cuCtxSynchronize() { device(0)? }
+    fn cuStreamCreate(stream: *mut usize, _: u32) { *stream = FIRST_HANDLE + device(0)? }
+    fn cuStreamSynchronize(stream: usize) { device(stream)? }
+    fn cuStreamWaitEvent(stream: usize, _: usize, _: u32) { device(stream)? }
+    fn cuStreamDestroy_v2(stream: usize) { device(stream)? }
+    fn cuEventCreate(event: *mut usize, _: u32) { *event = FIRST_HANDLE + device(0)? }
+    fn cuEventRecord(event: usize, stream: usize) { device(event).and(device(stream))? }
+    fn cuEventDestroy_v2(event: usize) { device(event)? }
+
+    fn cuMemGetInfo_v2(free: *mut u64, total: *mut u64) { (*free, *total) = (free_bytes(&*global(0)?), MEMORY_BYTES) }
+    fn cuMemAlloc_v2(address: *mut u64, bytes: u64) { *address = allocate(bytes, 0)? }
+    fn cuMemAllocAsync(address: *mut u64, bytes: u64, stream: usize) { *address = allocate(bytes, stream)? }
+    fn cuMemFree_v2(address: u64) { free(address, 0)? }
+    fn cuMemFreeAsync(address: u64, stream: usize) { free(address, stream)? }
+    fn cuMemsetD8Async(address: u64, byte: u8, bytes: usize, stream: usize) {
+        visit(address, bytes, stream, |memory, clock, _, at| memory.write(clock, at, 2, u128::from(byte) * 0x101, false))?;
+    }
+    fn cuMemcpyHtoDAsync_v2(address: u64, host: *const u16, bytes: usize, stream: usize) {
+        visit(address, bytes, stream, |memory, clock, index, at| memory.write(clock, at, 2, host.add(index).read_unaligned().into(), false))?;
+    }
+    fn cuMemcpyDtoHAsync_v2(host: *mut u16, address: u64, bytes: usize, stream: usize) {
+        visit(address, bytes, stream, |memory, clock, index, at| memory.read(clock, at, 2).map(|bits| host.add(index).write_unaligned(bits as u16)))?;
+    }
+
+    fn cuModuleLoadData(module: *mut *mut Module, text: *const c_char) {
+        let program = Program::parse(&CStr::from_ptr(text).to_string_lossy()).map_err(|fault| (INVALID_PTX, fault))?;
+        require(program.capability <= DEVICES[device(0)?].0, INVALID_PTX, "the module is for a later GPU")?;
+        *module = Box::into_raw(Box::new(Module { program, device: device(0)?, most_shared_bytes: AtomicU32::new(48 << 10) }));
+    }
+    fn cuModuleUnload(module: *mut Module) { drop(Box::from_raw(module)) }
+    fn cuModuleGetFunction(function: *mut *const Module, module: *const Module, name: *const c_char) {
+        require(CStr::from_ptr(name).to_bytes() == (*module).program.entry.as_bytes(), INVALID_VALUE, "no such function")?;
+        *function = module;
+    }
+    fn cuFuncSetAttribute(function: *const Module, attribute: u32, bytes: i32) {
+        require(attribute == 8 && bytes <= DEVICES[(*function).device].1, INVALID_VALUE, "too much shared memory")?;
+        (*function).most_shared_bytes.store(bytes as u32, Ordering::Relaxed);
+    }
+    fn cuLaunchKernel(
+        function: *const Module, blocks: u32, grid_y: u32, grid_z: u32, threads: u32, block_y: u32, block_z: u32,
+        shared_bytes: u32, stream: usize, parameters: *const *const u64, extra: *const c_void
+    ) {
+        let Module { program, device: owner, most_shared_bytes } = &*function;
+        require(*owner == device(stream)?, INVALID_HANDLE, "the function belongs to another context")?;
+        let fits = (1..1 << 31).contains(&blocks) && (1..=program.most_threads).contains(&(threads as usize));
+        require(fits && [grid_y, grid_z, block_y, block_z] == [1; 4] && extra.is_null(), INVALID_VALUE, "a bad grid")?;
+        require(shared_bytes <= most_shared_bytes.load(Ordering::Relaxed), INVALID_VALUE, "too much shared memory")?;
+        let parameters = (0..program.parameters).map(|index| **parameters.add(index)).collect();
+        let launch = Launch { program, blocks: blocks as usize, threads: threads as usize, shared_bytes: shared_bytes.into(), parameters };
+        launch.run(&mut *global(stream)?).map_err(|fault| (LAUNCH_FAILED, fault))?;
+    }
+}

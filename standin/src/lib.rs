@@ -1,0 +1,36 @@
+//! A stand-in for NVIDIA's driver, which runs einfold's PTX in a strict interpreter.
+//!
+//! It knows only the instructions that einfold writes. A launch fails on any other, on an access that is out of bounds
+//! or misaligned, on reading memory or a register that nothing wrote, on a race in shared or global memory, and on
+//! threads of a warp that part ways. The driver's error string says what happened. Work runs as soon as it is enqueued.
+
+mod arithmetic;
+mod driver;
+mod launch;
+mod matrix;
+mod memory;
+mod parse;
+
+/// What every device of the stand-in is called.
+pub const DEVICE_NAME: &str = "einfold stand-in";
+
+/// The variable that makes the stand-in play a faulty machine: `no-device`, `old-driver` or `old-device`.
+pub const SCENARIO: &str = "EINFOLD_STANDIN";
+
+const WARP: usize = 32;
+
+/// A value for each lane of a warp.
+type Lanes = [u64; WARP];
+
+/// What a kernel did wrong.
+type Fault = String;
+
+/// Makes the stand-in this process's CUDA driver. It works on Linux, before anything has used the real one.
+///
+/// # Panics
+/// If the library is not beside the executable, where Cargo puts it for tests and benchmarks.
+pub fn install() {
+    let path = std::env::current_exe().expect("a path").with_file_name(libloading::library_filename("einfold_standin"));
+    // SAFETY: it is this crate, which does nothing when it is loaded.
+    std::mem::forget(unsafe { libloading::Library::new(path) }.expect("the stand-in driver loads"));
+}
