@@ -1,0 +1,102 @@
+//! An amplitude of a random quantum circuit: as a tensor network, again in a sixteenth of the memory, and from a state
+//! vector.
+//!
+//! `cargo run --release --example circuit [ROWS COLUMNS CYCLES]`
+
+mod circuit;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use circuit::Circuit;
+use einfold::ndarray::ArrayD;
+use einfold::num_complex::Complex64;
+use einfold::{Context, Plan};
+
+/// A state vector of more would take over 1 GiB.
+const MOST_QUBITS: usize = 26;
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let circuit = Circuit::from_args()?;
+    let (equation, tensors) = circuit.amplitude()?;
+    let shapes: Vec<_> = tensors.iter().map(ArrayD::shape).collect();
+    println!("{} qubits, {} tensors", circuit.qubits, tensors.len());
+
+    let builder = Plan::builder(&equation, &shapes).element::<Complex64>();
+    let whole = builder.clone().build()?;
+    let (amplitude, _) = evaluate("whole", &whole, &tensors)?;
+
+    let limit = whole.peak_bytes().ok_or("the circuit is too large")? / 16;
+    let sliced = builder.memory_limit(limit).build()?;
+    let (again, peak) = evaluate("sliced", &sliced, &tensors)?;
+    let overhead = sliced.products().unwrap_or(0) as f64 / whole.products().unwrap_or(0) as f64;
+    println!("limit {limit} bytes: {} slices, {overhead:.2} times the whole plan's products", sliced.slices());
+
+    let close = |other: Complex64| (amplitude - other).norm() < 1e-10 * 0.5_f64.powf(circuit.qubits as f64 / 2.0);
+    assert!(close(again) && peak <= limit);
+    if circuit.qubits <= MOST_QUBITS {
+        let expected = state_vector(&circuit)[0];
+        println!("state vector: {expected:.12e}");
+        assert!(close(expected));
+    }
+    Ok(())
+}
+
+/// The amplitude, and the most heap memory that the first call takes, which also compiles the kernels.
+fn evaluate(name: &str, plan: &Plan, tensors: &[ArrayD<Complex64>]) -> Result<(Complex64, usize), einfold::Error> {
+    let (context, start, before) = (Context::new(), Instant::now(), HEAP.now.load(Relaxed));
+    HEAP.peak.store(before, Relaxed);
+    let amplitude = plan.call().in_context(&context).eval(tensors)?[[]];
+    let (time, peak) = (start.elapsed(), (HEAP.peak.load(Relaxed) - before) as usize);
+    let (products, stated) = (plan.products().unwrap_or(0) as f64, plan.peak_bytes().unwrap_or(0));
+    println!(
+        "{name:>12}: {amplitude:.12e} in {time:.2?}, {products:.2e} products, peak {stated} bytes, measured {peak}"
+    );
+    Ok((amplitude, peak))
+}
+
+/// Applies the gates one by one to all amplitudes. Qubit `i` is bit `i` of a position.
+fn state_vector(circuit: &Circuit) -> Vec<Complex64> {
+    let mut state = vec![Complex64::ZERO; 1 << circuit.qubits];
+    state[0] = Complex64::ONE;
+    for gate in &circuit.gates {
+        let offsets = gate.qubits.iter().fold(vec![0], |offsets: Vec<usize>, qubit| {
+            offsets.iter().flat_map(|&offset| [offset, offset | 1 << qubit]).collect()
+        });
+        let (matrix, mask): (Vec<_>, _) = (gate.matrix.iter().copied().collect(), offsets[offsets.len() - 1]);
+        let mut old = [Complex64::ZERO; 4];
+        for base in (0..state.len()).filter(|base| base & mask == 0) {
+            old.iter_mut().zip(&offsets).for_each(|(old, offset)| *old = state[base + offset]);
+            for (row, offset) in matrix.chunks(offsets.len()).zip(&offsets) {
+                state[base + offset] = row.iter().zip(&old).map(|(entry, old)| entry * old).sum();
+            }
+        }
+    }
+    state
+}
+
+/// The system's allocator, with a count of its bytes.
+struct Heap {
+    now: AtomicIsize,
+    peak: AtomicIsize,
+}
+
+#[global_allocator]
+static HEAP: Heap = Heap { now: AtomicIsize::new(0), peak: AtomicIsize::new(0) };
+
+// SAFETY: it hands every request on.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let bytes = layout.size() as isize;
+        self.peak.fetch_max(self.now.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        // SAFETY: the caller's own conditions.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        self.now.fetch_sub(layout.size() as isize, Relaxed);
+        // SAFETY: the caller's own conditions.
+        unsafe { System.dealloc(address, layout) }
+    }
+}

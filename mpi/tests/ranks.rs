@@ -1,0 +1,97 @@
+//! Jobs on this machine. Each test starts this same program under `mpirun`, where `rank` plays a scene.
+
+use std::process::Command;
+use std::time::Duration;
+
+use einfold::half::f16;
+use einfold::ndarray::{Array1, Array2, array};
+use einfold::num_complex::c64;
+use einfold::{Equation, Plan};
+use einfold_mpi::{Error, Job};
+
+/// What `mpirun` exits with when its time is up.
+const TIMED_OUT: i32 = 110;
+
+/// The job's exit code, and all that it printed.
+fn mpirun(ranks: usize, scene: &str) -> (i32, String) {
+    let output = Command::new("mpirun")
+        .args(["-n", &ranks.to_string(), "--oversubscribe", "--allow-run-as-root", "--timeout", "120"])
+        .args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "odls_base_sigkill_timeout", "0"])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", "rank", "--ignored", "--nocapture"])
+        .env("SCENE", scene)
+        // Jobs that start at once would race to make and remove one folder.
+        .env("OMPI_MCA_orte_tmpdir_base", format!("{}/{scene}", env!("CARGO_TARGET_TMPDIR")))
+        .output()
+        .expect("Open MPI's mpirun is installed");
+    (output.status.code().unwrap(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+}
+
+#[test]
+fn ranks_give_what_one_process_gives() {
+    for ranks in [2, 3] {
+        let (code, text) = mpirun(ranks, "sums");
+        assert!(code == 0 && text.matches("all sums are right").count() == ranks, "{text}");
+    }
+}
+
+#[test]
+fn a_failing_rank_ends_the_job_with_its_cause_and_no_result() {
+    let scenes = [
+        ("error", "but the plan was made for [4]"),
+        ("panic", "this rank gives up"),
+        ("plans", "ranks 0 and 1 have different plans"),
+        ("early", "rank 0 begins an evaluation, but rank 1 has finished"),
+        ("ignored", "rank 0 has its slices' sum, but rank 1 has finished"),
+    ];
+    for (scene, cause) in scenes {
+        let (code, text) = mpirun(2, scene);
+        assert!(![0, TIMED_OUT].contains(&code) && text.contains(cause) && !text.contains("the sum is"), "{text}");
+    }
+}
+
+#[test]
+#[ignore = "the other tests run it under mpirun"]
+fn rank() -> Result<(), Error> {
+    let Ok(scene) = std::env::var("SCENE") else { return Ok(()) };
+    einfold_mpi::run(|job| if scene == "sums" { sums(job) } else { fails(job, &scene) })
+}
+
+fn parse(equation: &str) -> Equation {
+    equation.parse().unwrap()
+}
+
+fn sums(job: &Job) -> Result<(), Error> {
+    // The result takes more than one message.
+    let (equation, shapes) = (parse("ij,jk->ik"), [[100, 5], [5, 90]]);
+    let x = shapes.map(|shape| Array2::from_shape_fn(shape, |(i, j)| c64((i * j % 7) as f64, (i % 3) as f64)));
+    for sliced in [&[][..], &["j"], &["i"], &["j", "k"]] {
+        let builder = Plan::builder(&equation, &shapes).sliced(sliced).search_time(Duration::from_millis(1));
+        let plan = job.share_plan(&equation, &shapes, || builder.build())?;
+        assert_eq!(job.eval(&plan, &x)?, x[0].dot(&x[1]).into_dyn());
+    }
+
+    let plan = Plan::builder(&parse("i,i->"), &[[4099]; 2]).sliced(["i"]).build()?;
+    assert_eq!(job.eval(&plan, &[&Array1::from_elem(4099, f16::ONE); 2])?[[]], 4099.0);
+
+    // One rank's part is zero.
+    let (plan, tiny) = (Plan::builder(&parse("i,i->"), &[[4]; 2]).sliced(["i"]).build()?, 0.5_f64.powi(900));
+    let sum = job.eval_scaled(&plan, &[&array![0.0, 0.0, tiny, tiny / 2.0]; 2])?;
+    assert_eq!((sum.mantissa[[]], sum.exponent), (1.25, -1800));
+    println!("all sums are right");
+    Ok(())
+}
+
+fn fails(job: &Job, scene: &str) -> Result<(), Error> {
+    let scene = if job.rank() == 1 { scene } else { "" };
+    let sliced = if scene == "plans" { None } else { Some("i") };
+    let plan = Plan::builder(&parse("i->"), &[[4]]).sliced(sliced).build()?;
+    let operands = [vec![1.0; if matches!(scene, "error" | "ignored") { 5 } else { 4 }]];
+    match scene {
+        "panic" => panic!("this rank gives up"),
+        "early" => {}
+        "ignored" => drop(job.eval(&plan, &operands)),
+        _ => println!("the sum is {}", job.eval(&plan, &operands)?),
+    }
+    Ok(())
+}
