@@ -45,6 +45,11 @@ impl Type {
         matches!(self, Self::F32 | Self::F64)
     }
 
+    /// Integers are declared as plain bits, which may also hold pairs of halves.
+    fn declared(self) -> &'static str {
+        ["pred", "b16", "b32", "b64", "f32", "f64"][self as usize]
+    }
+
     fn prefix(self) -> &'static str {
         ["%p", "%h", "%r", "%rd", "%f", "%fd"][self as usize]
     }
@@ -192,7 +197,7 @@ impl Builder {
         Self { target, text: RefCell::default() }
     }
 
-    /// `resident` blocks should fit a multiprocessor at once, which limits the registers.
+    /// `resident` blocks should fit a multiprocessor at once, which limits the registers. With 0 the assembler decides.
     pub(crate) fn finish(self, blocks: usize, threads: usize, resident: usize, shared_bytes: usize) -> Module {
         let text = self.text.into_inner();
         let (version, target) = match self.target.capability {
@@ -202,11 +207,12 @@ impl Builder {
         };
         let parameters: Vec<_> = (0..text.parameters).map(|index| format!(".param .u64 parameter{index}")).collect();
         let registers: String = Type::ALL
-            .map(|ty| format!("    .reg .{ty} {}<{}>;\n", ty.prefix(), text.registers[ty as usize] + 1))
+            .map(|ty| format!("    .reg .{} {}<{}>;\n", ty.declared(), ty.prefix(), text.registers[ty as usize] + 1))
             .concat();
+        let resident = if resident > 0 { format!(".minnctapersm {resident}\n") } else { String::new() };
         let ptx = format!(
             ".version {version}\n.target sm_{target}\n.address_size 64\n.extern .shared .align 16 .b8 memory[];\n\
-             .visible .entry {ENTRY}({})\n.maxntid {threads}, 1, 1\n.minnctapersm {resident}\n\
+             .visible .entry {ENTRY}({})\n.maxntid {threads}, 1, 1\n{resident}\
              {{\n{registers}{}    ret;\n}}\n",
             parameters.join(", "),
             text.body

@@ -42,7 +42,7 @@ impl Candidate {
     /// Every strategy that the target has for problems of the same types as this one.
     #[expect(clippy::missing_panics_doc, reason = "the space and the sizes are constants")]
     pub fn all(problem: &Problem, target: Target) -> Vec<Self> {
-        let (types, unary, space) = (problem.types, problem.unary, Strategy::space().expect("it has points"));
+        let (types, unary, space) = (problem.types, problem.unary, Strategy::space(None).expect("it has points"));
         let sizes = [1, 1024, if unary { 1 } else { 1024 }, 1024, 0, 1, 2, 0, 1, 2, 0, 1, 2];
         let large = Problem::with_sizes(types, unary, &sizes).expect("a plain matrix product");
         let runs = |it: &Strategy| it.family == Family::Direct || Launch::new(&large, it, target).is_some();

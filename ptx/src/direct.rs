@@ -174,7 +174,7 @@ pub(crate) fn generate(problem: &Problem, spread: &Spread, pieces: usize, target
         let inside = b.and(leads, seat.within(b, &group[0], &axes[OUT], &start.limits));
         frame.finish(inside, start.corners[OUT].plus(distance(&group[0], &pitches[OUT])), values);
     }
-    builder.finish(problem.tiles() * pieces, spread.threads(), 1, shared_bytes(problem, spread))
+    builder.finish(problem.tiles() * pieces, spread.threads(), 0, shared_bytes(problem, spread))
 }
 
 /// Adds up the sums of the threads that share an output, in a fixed order. Returns whether this thread has the totals.

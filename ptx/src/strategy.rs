@@ -16,9 +16,9 @@ pub enum Family {
 }
 
 search_space! {
-    /// One way to run a step on a GPU.
+    /// One way to run a step on a GPU. Its space can be narrowed to those `among` a list.
     #[derive(Copy, Eq, Hash)]
-    pub struct Strategy {
+    pub struct Strategy(among: Option<Vec<Strategy>>) {
         /// The kernel.
         family: Family in [Family::Direct, Family::Tiled, Family::Tensor],
         /// The rows of a block's tile, or of a thread's for the direct kernel.
@@ -36,6 +36,7 @@ search_space! {
         where columns <= rows,
         where family != Family::Direct || (rows <= 8 && warps == 8 && depth <= 32 && rows * columns * depth <= 256),
         where family == Family::Direct || (rows >= 32 && columns >= 8 && depth >= 8 && lanes == 1),
+        where among.as_ref().is_none_or(|it| it.contains(&Strategy { family, rows, columns, depth, warps, lanes, split })),
     }
 }
 

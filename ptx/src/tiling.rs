@@ -4,7 +4,7 @@ use einfold_cpu::Scalar;
 
 use crate::problem::{A, B, OUT, Problem, Role, VECTOR_BYTES, common_power_of_two, even_part};
 use crate::spread::Spread;
-use crate::unit::{Panel, Unit};
+use crate::unit::{LANES, Panel, Unit};
 use crate::{Family, Strategy, Target, WARP};
 
 /// The role of the axes that an operand shares with the output.
@@ -89,12 +89,16 @@ impl Tiling {
         self.result_bytes.max(self.stages * self.stage_bytes())
     }
 
-    /// The blocks that should fit a multiprocessor's registers: 64 beside the sums do for a thread, if it needs no
-    /// fragments of wide numbers.
-    pub(crate) fn resident_by_registers(&self) -> usize {
-        let words = self.share[A] * self.share[B] / WARP * self.held.size().max(4) / 4;
-        let others = if self.held.size() > 4 && words >= 64 { 104 } else { 64 };
-        ((1 << 16) / (self.threads() * (words + others))).clamp(1, 1024 / self.threads())
+    /// The blocks that should fit a multiprocessor's registers. A thread has its sums, the factors of one instruction
+    /// and some of the next one's, and addresses.
+    fn resident_by_registers(&self) -> usize {
+        let (size, [rows, columns]) = (self.held.size(), self.share);
+        let factors = match self.unit {
+            Unit::Plain => (rows / LANES[A] + columns / LANES[B]) * size / 4,
+            Unit::Tensor { depth, .. } => (rows + columns) * depth * size / 4 / WARP,
+        };
+        let registers = rows * columns / WARP * size.max(4) / 4 + 3 * factors / 2 + 40;
+        ((1 << 16) / (self.threads() * registers.max(64))).max(1)
     }
 
     pub(crate) fn resident(&self, target: Target) -> usize {

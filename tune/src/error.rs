@@ -29,6 +29,8 @@ pub enum Error {
     State { problem: String },
     #[error("a trial cannot be isolated: {problem}")]
     Isolation { problem: String },
+    #[error(transparent)]
+    Device(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl Error {

@@ -32,7 +32,7 @@ mod space;
 pub mod stats;
 mod tuner;
 
-pub use cma::{Cma, CmaState, CmaStop, Found};
+pub use cma::{Accelerator, Cma, CmaState, CmaStop, Found, Generation, Population, ResidentCma, Weights};
 pub use error::Error;
 pub use lower::Lower;
 pub use report::Report;

@@ -15,6 +15,20 @@ pub trait Sampler<T> {
     -> Result<(), Error>;
 }
 
+impl<T: Float> Lower<T> {
+    /// For a [`Sampler`] with this factor: the number of points.
+    ///
+    /// # Errors
+    /// If the lengths do not fit, as [`Sampler::sample`] says.
+    pub fn count_points(&self, mean: &[T], normals: &[T], points: &[T]) -> Result<usize, Error> {
+        let (order, length) = (self.order(), normals.len());
+        Error::check_length("the mean", order, mean.len())?;
+        Error::check_length("`normals`", length.checked_next_multiple_of(order).unwrap_or(0), length)?;
+        Error::check_length("`points`", length, points.len())?;
+        Ok(length.checked_div(order).unwrap_or(0))
+    }
+}
+
 /// The [`Sampler`] for the CPU, with the widest vectors that it has.
 ///
 /// ```
@@ -37,11 +51,7 @@ impl<T: Float> Sampler<T> for Simd {
         normals: &[T],
         points: &mut [T],
     ) -> Result<(), Error> {
-        let order = factor.order();
-        Error::check_length("the mean", order, mean.len())?;
-        Error::check_length("`normals`", normals.len().checked_next_multiple_of(order).unwrap_or(0), normals.len())?;
-        Error::check_length("`points`", normals.len(), points.len())?;
-        if order > 0 {
+        if factor.count_points(mean, normals, points)? > 0 {
             T::dispatch(Job { mean, sigma, factor, normals, points });
         }
         Ok(())

@@ -15,7 +15,7 @@ impl Shape {
     }
 
     /// Multiplies each correlation by the scales of its row and its column and by a factor, sets the diagonal to 1, and
-    /// copies the result. The parameters are the addresses of the matrix, the copy and the scales, and the factor.
+    /// copies the result. With a factor of 0 it reads no correlation. The parameters are the addresses of the matrix, the copy and the scales, and the factor.
     pub fn rescaling(&self) -> Module {
         const THREADS: usize = 256;
         let (builder, ty, pitch) = (Builder::new(self.target), self.ty(), self.pitch());
@@ -25,12 +25,12 @@ impl Shape {
         let (row, column) = (b.mad(place[0], THREADS, b.thread()), place[1]);
         let below = b.and(b.less(column, row), b.less(row, self.dimension));
         let [of_row, of_column] = [row, column].map(|index| b.load_one(below, b.index(scales, index, ty.size()), ty));
-        let old = b.load_one(below, self.element(b, matrix, row, column), ty);
+        let old = b.load_one(b.and(below, b.less(ty.number(0.0), factor)), self.element(b, matrix, row, column), ty);
         let new = b.select(b.equal(row, column), ty.number(1.0), b.mul(old, b.mul(b.mul(of_column, factor), of_row)));
         for to in [matrix, copy] {
             b.store(b.less(row, pitch), self.element(b, to, row, column), &[new]);
         }
-        builder.finish(pitch.div_ceil(THREADS) * pitch, THREADS, 1, 0)
+        builder.finish(pitch.div_ceil(THREADS) * pitch, THREADS, 0, 0)
     }
 
     /// Writes one panel of the Cholesky factor. The parameters are the addresses of what is left of the matrix and of
@@ -60,7 +60,7 @@ impl Shape {
                 b.store(b.at_least(rows[1], b.add(first, j)), at, &[own[j]]);
             }
         });
-        builder.finish(self.pitch() / PANEL, WARP, 1, 0)
+        builder.finish(self.pitch() / PANEL, WARP, 0, 0)
     }
 
     /// Subtracts a finished panel's outer products from the squares to its right. It has the parameters of
@@ -85,7 +85,7 @@ impl Shape {
             }
             sums.iter().enumerate().for_each(|(index, &sum)| b.store(ALWAYS, at(index), &[sum]));
         });
-        builder.finish(squares * squares, WARP * PANEL / COLUMNS, 1, 0)
+        builder.finish(squares * squares, WARP * PANEL / COLUMNS, 0, 0)
     }
 
     /// `x = L⁻¹·x`, or `x = L⁻ᵀ·x`, in one block. The parameters are the addresses of `L` and of `x`.
@@ -135,6 +135,6 @@ impl Shape {
             });
             b.barrier();
         });
-        builder.finish(1, threads, 1, 0)
+        builder.finish(1, threads, 0, 0)
     }
 }

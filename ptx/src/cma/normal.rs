@@ -89,7 +89,7 @@ impl Shape {
         if !count.is_multiple_of(4) {
             b.write(b.equal(counter, count / 4), at, &values[..count % 4], false);
         }
-        builder.finish(count.div_ceil(4 * THREADS), THREADS, 1, 0)
+        builder.finish(count.div_ceil(4 * THREADS), THREADS, 0, 0)
     }
 }
 

@@ -53,6 +53,6 @@ impl Shape {
         for (index, sum) in sums.into_iter().enumerate() {
             b.store(b.less(coordinate, n), b.index(out, place[1], 3 * n * size).plus(index * n * size), &[sum]);
         }
-        builder.finish(strips * self.batches(), THREADS, 1, 0)
+        builder.finish(strips * self.batches(), THREADS, 0, 0)
     }
 }

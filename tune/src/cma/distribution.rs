@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::rates::Rates;
-use crate::Lower;
+use super::{Accelerator, Generation, Weights};
 use crate::lower::dot;
+use crate::{Error, Lower};
 
 /// A moving sum of the mean's steps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub(super) struct Distribution {
     pub(super) sigma: f64,
     pub(super) diagonal: Vec<f64>,
     pub(super) factor: Lower<f64>,
-    correlations: Lower<f64>,
+    pub(super) correlations: Lower<f64>,
     /// For σ, the correlations and the diagonal.
     paths: [Path; 3],
     /// Running estimates of the directions in which the correlations are longest and shortest.
@@ -73,29 +74,26 @@ impl Distribution {
             && self.rates.factor_interval > 0
     }
 
-    /// Learns from one generation: its normals `z`, its `y = L·z`, and its points' numbers from the best to the worst.
-    /// It appends to `y`.
-    pub(super) fn update(&mut self, z: &[f64], y: &mut Vec<f64>, ranking: &[usize]) {
+    /// Arrays on a device, which begin with its matrices.
+    pub(super) fn move_to<A: Accelerator>(&self, device: &A) -> Result<A::Population, Error> {
+        device.population(self.population(), &self.factor, &self.correlations)
+    }
+
+    /// Learns from a generation, given its points' numbers from the best to the worst. The matrices that it changes
+    /// are the generation's.
+    pub(super) fn update(&mut self, generation: &mut impl Generation, ranking: &[usize]) -> Result<(), Error> {
         let (n, rates) = (self.mean.len(), &self.rates);
-        let mut work = vec![0.0; 3 * n + ranking.len() + 1];
+        let mut work = vec![0.0; 3 * n];
         let (z_step, rest) = work.split_at_mut(n);
-        let (step, rest) = rest.split_at_mut(n);
-        let (change, weights) = rest.split_at_mut(n);
-        for (rank, &point) in ranking.iter().enumerate() {
-            let (z, y) = (&z[point * n..][..n], &y[point * n..][..n]);
-            let (weight, diagonal_weight) = (rates.matrix.weights[rank], rates.diagonal.weights[rank]);
-            // A bad point counts as if it had the usual length, so that a long one cannot take away too much.
-            let scale = if weight < 0.0 { n as f64 / dot(z, z).max(f64::MIN_POSITIVE) } else { 1.0 };
-            weights[point] = rates.matrix.rank_mu * weight * scale;
-            change
-                .iter_mut()
-                .zip(z)
-                .for_each(|(it, z)| *it += rates.diagonal.rank_mu * diagonal_weight * (z * z * scale - 1.0));
-            if weight > 0.0 {
-                z_step.iter_mut().zip(z).for_each(|(it, z)| *it += weight * z);
-                step.iter_mut().zip(y).zip(&self.diagonal).for_each(|((it, y), d)| *it += weight * y * d);
-            }
-        }
+        let (step, change) = rest.split_at_mut(n);
+        let weigh = |(rank, &point): (usize, &usize)| Weights {
+            point,
+            mean: rates.matrix.weights[rank],
+            matrix: rates.matrix.rank_mu * rates.matrix.weights[rank],
+            diagonal: rates.diagonal.rank_mu * rates.diagonal.weights[rank],
+        };
+        let weights: Vec<_> = ranking.iter().enumerate().map(weigh).collect();
+        generation.recombine(&weights, &self.diagonal, [z_step, step, change])?;
         self.mean.iter_mut().zip(&*step).for_each(|(mean, step)| *mean += self.sigma * step);
 
         let [sigma_path, matrix_path, diagonal_path] = &mut self.paths;
@@ -108,16 +106,15 @@ impl Distribution {
         matrix_path.follow(rates.matrix.path, rates.parents, step.iter().copied(), stalled);
         diagonal_path.follow(rates.diagonal.path, rates.parents, step.iter().copied(), stalled);
 
-        y.extend(matrix_path.sum.iter().zip(&self.diagonal).map(|(sum, d)| sum / d));
-        weights[ranking.len()] = rates.matrix.rank_one;
+        step.iter_mut().zip(&matrix_path.sum).zip(&self.diagonal).for_each(|((it, sum), d)| *it = sum / d);
         let fading = rates.matrix.rank_one * matrix_path.variance
             + rates.matrix.rank_mu * rates.matrix.weights.iter().sum::<f64>();
-        self.correlations.add_outer_products(1.0 - fading, weights, y);
+        generation.adapt(1.0 - fading, rates.matrix.rank_one, step)?;
 
         // The diagonal slows down as the correlations grow strong, since rescaling an axis would then undo them.
         let damping = 2.0 * (self.elongation - 1.0).max(1.0);
         step.iter_mut().zip(&diagonal_path.sum).zip(&self.diagonal).for_each(|((it, sum), d)| *it = sum / d);
-        self.factor.solve(step);
+        generation.whiten(step)?;
         for ((d, change), white) in self.diagonal.iter_mut().zip(&*change).zip(&*step) {
             *d *= ((change + rates.diagonal.rank_one * (white * white - diagonal_path.variance)) / damping)
                 .min(1.0)
@@ -126,38 +123,33 @@ impl Distribution {
 
         self.generation += 1;
         if self.generation.is_multiple_of(rates.factor_interval) {
-            self.refactor(change);
+            self.refactor(generation, change)?;
         }
+        Ok(())
     }
 
     /// Moves the variances into the diagonal, and factors the rest. If that is not positive definite, it is weakened
     /// until it is.
-    fn refactor(&mut self, scales: &mut [f64]) {
-        for (j, (scale, d)) in scales.iter_mut().zip(&mut self.diagonal).enumerate() {
-            let deviation = self.correlations.column(j)[0].max(0.25).sqrt();
+    fn refactor(&mut self, generation: &mut impl Generation, scales: &mut [f64]) -> Result<(), Error> {
+        generation.variances(scales)?;
+        for (scale, d) in scales.iter_mut().zip(&mut self.diagonal) {
+            let deviation = scale.max(0.25).sqrt();
             (*scale, *d) = (1.0 / deviation, *d * deviation);
         }
         for weakening in [0.0, 1e-12, 1e-8, 1e-4, 1e-2, 0.1, 0.5] {
-            for j in 0..scales.len() {
-                let (column, own) = (self.correlations.column_mut(j), scales[j] * (1.0 - weakening));
-                column.iter_mut().zip(&scales[j..]).for_each(|(it, other)| *it *= own * other);
-                column[0] = 1.0;
-            }
-            if self.factor.factor(&self.correlations) {
-                return self.measure_elongation();
+            if generation.factor(scales, 1.0 - weakening)? {
+                return self.measure_elongation(generation);
             }
             scales.fill(1.0);
         }
-        (self.correlations, self.factor, self.elongation) =
-            (Lower::identity(scales.len()), Lower::identity(scales.len()), 1.0);
+        self.elongation = 1.0;
+        generation.factor(scales, 0.0).map(drop)
     }
 
     /// One step of power iteration each way. The matrix changes slowly, so that keeps up.
-    fn measure_elongation(&mut self) {
+    fn measure_elongation(&mut self, generation: &mut impl Generation) -> Result<(), Error> {
         let [longest, shortest] = &mut self.extremes;
-        self.factor.multiply_by_square(longest);
-        self.factor.solve(shortest);
-        self.factor.solve_transposed(shortest);
+        generation.iterate(longest, shortest)?;
         let growth = self.extremes.each_mut().map(|direction| {
             let length = dot(direction, direction).sqrt();
             direction.iter_mut().for_each(|it| *it /= length);
@@ -166,5 +158,6 @@ impl Distribution {
         // The first directions are not of unit length.
         self.elongation =
             if self.generation > self.rates.factor_interval { (growth[0] * growth[1]).sqrt() } else { 1.0 };
+        Ok(())
     }
 }

@@ -2,7 +2,9 @@
 
 mod bounds;
 mod distribution;
+mod generation;
 mod rates;
+mod resident;
 mod state;
 
 use std::ops::RangeInclusive;
@@ -12,7 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use bounds::Bounds;
+pub use generation::{Generation, Weights};
 use rates::Rates;
+pub use resident::{Accelerator, Population, ResidentCma};
 pub use state::CmaState;
 use state::Problem;
 

@@ -1,13 +1,16 @@
 //! A running CMA-ES: one generation at a time, when to stop, and when to start again.
 
+use std::mem::{replace, take};
+
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::Bounds;
 use super::distribution::Distribution;
-use super::{CmaStop, Found};
-use crate::{Error, Rng, Sampler, Simd};
+use super::generation::Local;
+use super::{CmaStop, Found, Generation};
+use crate::{Error, Lower, Rng, Sampler, Simd};
 
 /// The version of the saved form.
 const FORMAT: u32 = 1;
@@ -23,6 +26,15 @@ pub(super) struct Problem {
     pub(super) max_evaluations: Option<u64>,
     pub(super) target: Option<f64>,
     pub(super) restarts: usize,
+}
+
+impl Problem {
+    /// Maps points into the bounds.
+    pub(super) fn decode(&self, points: &mut [f64]) {
+        for (axis, bounds) in self.bounds.iter().enumerate().filter(|(_, bounds)| !bounds.is_free()) {
+            points.iter_mut().skip(axis).step_by(self.start.len()).for_each(|x| *x = bounds.decode(*x));
+        }
+    }
 }
 
 /// A CMA-ES that is driven a generation at a time, and can be saved between any two calls. See [`Cma::start`](crate::Cma::start).
@@ -42,9 +54,9 @@ pub(super) struct Problem {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CmaState {
     format: u32,
-    problem: Problem,
-    rng: Rng,
-    distribution: Distribution,
+    pub(super) problem: Problem,
+    pub(super) rng: Rng,
+    pub(super) distribution: Distribution,
     /// The generation that has been asked for and not told: `z`, `L·z` and the points. Otherwise they are empty.
     normals: Vec<f64>,
     shaped: Vec<f64>,
@@ -93,8 +105,7 @@ impl CmaState {
     pub fn ask_with(&mut self, sampler: &mut dyn Sampler<f64>) -> Result<std::slice::ChunksExact<'_, f64>, Error> {
         let (Distribution { mean, sigma, diagonal, factor, .. }, n) = (&self.distribution, self.problem.start.len());
         if self.points.is_empty() && self.stop.is_none() {
-            let left = self.problem.max_evaluations.map_or(u64::MAX, |most| most.saturating_sub(self.evaluations));
-            let length = n * left.min(self.distribution.population() as u64) as usize;
+            let length = n * self.next_count();
             self.normals.clear();
             self.normals.extend((0..length).map(|_| self.rng.sample::<f64, _>(StandardNormal)));
             self.shaped.resize(length, 0.0);
@@ -103,11 +114,23 @@ impl CmaState {
             for shaped in self.shaped.chunks_exact(n) {
                 self.points.extend(shaped.iter().zip(mean).zip(diagonal).map(|((y, mean), d)| mean + sigma * d * y));
             }
-            for (axis, bounds) in self.problem.bounds.iter().enumerate().filter(|(_, bounds)| !bounds.is_free()) {
-                self.points.iter_mut().skip(axis).step_by(n).for_each(|x| *x = bounds.decode(*x));
-            }
+            self.problem.decode(&mut self.points);
         }
         Ok(self.points.chunks_exact(n))
+    }
+
+    /// The points of the next generation.
+    pub(super) fn next_count(&self) -> usize {
+        let left = self.problem.max_evaluations.map_or(u64::MAX, |most| most.saturating_sub(self.evaluations));
+        if self.stop.is_some() { 0 } else { left.min(self.distribution.population() as u64) as usize }
+    }
+
+    pub(super) fn is_bounded(&self) -> bool {
+        !self.problem.bounds.iter().all(Bounds::is_free)
+    }
+
+    pub(super) fn forget_points(&mut self) {
+        [&mut self.normals, &mut self.shaped, &mut self.points].into_iter().for_each(Vec::clear);
     }
 
     /// Takes the cost of each point that was asked for, in order. A NaN is a failure, and ranks last.
@@ -117,29 +140,48 @@ impl CmaState {
     pub fn tell(&mut self, costs: &[f64]) -> Result<(), Error> {
         let n = self.problem.start.len();
         Error::check_length("the list of costs", self.points.len() / n, costs.len())?;
+        let [factor, correlations] = [&mut self.distribution.factor, &mut self.distribution.correlations]
+            .map(|matrix| replace(matrix, Lower::identity(0)));
+        let [normals, shaped, points] = [&mut self.normals, &mut self.shaped, &mut self.points].map(take);
+        let mut local = Local { factor, correlations, normals, shaped, points, weights: Vec::new() };
+        let restarts = self.learn(costs, &mut local, Local::point);
+        (self.distribution.factor, self.distribution.correlations) = (local.factor, local.correlations);
+        (self.normals, self.shaped, self.points) = (local.normals, local.shaped, local.points);
+        self.forget_points();
+        if restarts? {
+            self.restart();
+        }
+        Ok(())
+    }
+
+    /// Takes the costs of a generation, whose points `point` gives. Returns whether it is time to start again.
+    pub(super) fn learn<G: Generation>(
+        &mut self,
+        costs: &[f64],
+        generation: &mut G,
+        point: impl FnOnce(&mut G, usize) -> Result<Vec<f64>, Error>,
+    ) -> Result<bool, Error> {
         let cost = |point: usize| if costs[point].is_nan() { f64::INFINITY } else { costs[point] };
         let mut ranking: Vec<_> = (0..costs.len()).collect();
         ranking.sort_by(|&i, &j| cost(i).total_cmp(&cost(j)));
-        let (Some(&first), Some(&last)) = (ranking.first(), ranking.last()) else { return Ok(()) };
+        let (Some(&first), Some(&last)) = (ranking.first(), ranking.last()) else { return Ok(false) };
         if cost(first) < self.best_cost() {
-            self.best = Some((cost(first).to_bits(), self.points[first * n..][..n].to_vec()));
+            self.best = Some((cost(first).to_bits(), point(generation, first)?));
         }
-        self.points.clear();
         self.evaluations += costs.len() as u64;
         if self.problem.target.is_some_and(|target| self.best_cost() <= target) {
             self.stop = Some(CmaStop::Target);
         } else if self.problem.max_evaluations.is_some_and(|most| self.evaluations >= most) {
             self.stop = Some(CmaStop::MaxEvaluations);
         } else {
-            self.distribution.update(&self.normals, &mut self.shaped, &ranking);
+            self.distribution.update(generation, &ranking)?;
             self.limit_steps();
             self.history.push(cost(first).to_bits());
             self.stop = self.exhaustion(cost(last));
-            self.restart_if_stopped();
+            let exhausted = self.stop.is_some_and(|stop| stop != CmaStop::Diverged);
+            return Ok(exhausted && self.restarts < self.problem.restarts);
         }
-        self.normals.clear();
-        self.shaped.clear();
-        Ok(())
+        Ok(false)
     }
 
     fn best_cost(&self) -> f64 {
@@ -195,15 +237,13 @@ impl CmaState {
     }
 
     /// Starts again with twice the population, which sees more of the function's global shape.
-    fn restart_if_stopped(&mut self) {
-        if self.stop.is_some_and(|stop| stop != CmaStop::Diverged) && self.restarts < self.problem.restarts {
-            let Problem { start, sigma, scales, .. } = &self.problem;
-            let population = (2 * self.distribution.population()).min(super::MAX_POPULATION);
-            self.distribution = Distribution::new(start.clone(), *sigma, scales.clone(), population);
-            (self.stop, self.restarts) = (None, self.restarts + 1);
-            self.history.clear();
-            self.limit_steps();
-        }
+    pub(super) fn restart(&mut self) {
+        let Problem { start, sigma, scales, .. } = &self.problem;
+        let population = (2 * self.distribution.population()).min(super::MAX_POPULATION);
+        self.distribution = Distribution::new(start.clone(), *sigma, scales.clone(), population);
+        (self.stop, self.restarts) = (None, self.restarts + 1);
+        self.history.clear();
+        self.limit_steps();
     }
 
     /// Why it has stopped, or `None` while it goes on.
