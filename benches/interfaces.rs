@@ -6,7 +6,7 @@ use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use einfold::{Context, Equation, Plan, einsum};
-use einfold_cpu::{Axis, Isa, Kernel, SCRATCH_ALIGN, Scalar, Step, Update, choose};
+use einfold_cpu::{Axis, Isa, Kernel, SCRATCH_ALIGN, Scalar, Step, Update, Work, shortlist};
 use ndarray::{Array2, Array3, ShapeBuilder, s};
 
 fn matrix(rows: usize, columns: usize) -> Array2<f64> {
@@ -23,8 +23,12 @@ fn calls(criterion: &mut Criterion) {
             Scalar::F64,
             [[row, 0, row], [1, row, 0], [0, 1, 1]].map(|strides| Axis { extent: n, strides }),
         );
-        let kernel =
-            Kernel::new(&step, choose(&step, Isa::best(), rayon::current_num_threads()).strategy, Isa::best()).unwrap();
+        let kernel = Kernel::new(
+            &step,
+            shortlist(&step, Isa::best(), rayon::current_num_threads(), &Work::GUESSES, 1)[0].0,
+            Isa::best(),
+        )
+        .unwrap();
         let mut scratch = vec![0_u8; kernel.scratch_bytes() + SCRATCH_ALIGN];
         let scratch = scratch.as_mut_ptr().wrapping_add(scratch.as_ptr().align_offset(SCRATCH_ALIGN));
         let (x, y, z) = (a.as_ptr().cast(), b.as_ptr().cast(), out.as_mut_ptr().cast());

@@ -1,4 +1,4 @@
-//! Fetching the next block from memory while this one's tiles run.
+//! Fetching the next block from memory while this one is packed, multiplied and unpacked.
 //!
 //! A block is many short runs, which a processor's own prefetcher does not follow, and packing alone would leave the
 //! arithmetic units idle while it waits for them.
@@ -44,29 +44,32 @@ pub(crate) struct Ahead<'a> {
     /// What is left of the current run.
     line: usize,
     end: usize,
-    /// In 1/256 of a line: what each tile earns, and what has been earned.
+    /// In fractions of a line: what a unit of work earns, and what has been earned.
     rate: usize,
     credit: usize,
 }
 
 impl<'a> Ahead<'a> {
-    const WHOLE: usize = 256;
+    const WHOLE: usize = 1 << 12;
     /// Lines are fetched at least so many at a time, so that small tiles seldom stop for it.
     const BURST: usize = 4 * Self::WHOLE;
 
-    /// Spreads the lines of some tensors' next blocks over so many tiles.
-    pub(crate) fn new(blocks: [Option<(*const u8, &'a Lines)>; 3], tiles: usize) -> Self {
+    /// Spreads the lines of some tensors' next blocks evenly over so much work, whose unit is about a cycle.
+    pub(crate) fn new(blocks: [Option<(*const u8, &'a Lines)>; 3], work: usize) -> Self {
         let lines: usize = blocks.iter().flatten().map(|(_, lines)| lines.count()).sum();
         let queue =
             blocks.map(|block| block.map_or((0, &[][..], 0), |(at, lines)| (at.addr(), &lines.runs[..], lines.length)));
-        Self { queue, rate: (lines * Self::WHOLE).div_ceil(tiles.max(1)), line: 0, end: 0, credit: 0 }
+        Self { queue, rate: (lines * Self::WHOLE).div_ceil(work.max(1)), line: 0, end: 0, credit: 0 }
     }
 
+    /// Fetches the share of the lines that falls to so much work.
     #[inline(always)]
-    pub(crate) fn tile_begins(&mut self) {
-        self.credit += self.rate;
-        if self.credit >= Self::BURST {
-            self.fetch();
+    pub(crate) fn during(ahead: &mut Option<&mut Self>, work: usize) {
+        if let Some(ahead) = ahead {
+            ahead.credit += ahead.rate * work;
+            if ahead.credit >= Self::BURST {
+                ahead.fetch();
+            }
         }
     }
 

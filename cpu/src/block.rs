@@ -16,8 +16,8 @@ pub(crate) struct Block {
     pub(crate) merge: Mover,
     copy: Mover,
     passes: Vec<Pass>,
-    /// How many tiles the passes have.
-    pub(crate) tiles: usize,
+    /// The work of [`compute`](Self::compute), for [`Ahead`].
+    pub(crate) work: usize,
     /// For each tensor that is worth fetching ahead.
     pub(crate) lines: [Option<Lines>; 3],
 }
@@ -31,20 +31,20 @@ impl Block {
             Mover::new(parts.iter().filter(|_| needed).map(|part| part.load(it, blocking)), &blocking.geometry.routines)
         };
         let copies = blocking.geometry.form == Form::Copy;
-        let (passes, tiles) = if copies { (Vec::new(), 0) } else { passes(packing, &parts) };
+        let copy = mover(copies, Move::COPY);
+        let (passes, work) = if copies { (Vec::new(), copy.work) } else { passes(packing, &parts) };
         let lines = |tensor: usize| {
             let dims = blocking.geometry.dims.iter().zip(extents);
             let loops = dims.map(|(dim, &extent)| Loop { extent, strides: [dim.strides[tensor]] });
-            (!copies && blocking.fetches_ahead(tensor))
-                .then(|| Lines::new(loops.collect(), blocking.geometry.stored[tensor].size()))
+            blocking.fetches_ahead(tensor).then(|| Lines::new(loops.collect(), blocking.geometry.stored[tensor].size()))
         };
         Self {
             pack: [A, B].map(|operand| mover(blocking.packed[operand], Move::pack(operand))),
             unpack: mover(blocking.packed[OUT], Move::UNPACK),
             merge: mover(blocking.packed[OUT] && blocking.count(Role::Depth) > 1, Move::MERGE),
-            copy: mover(copies, Move::COPY),
+            copy,
             passes,
-            tiles,
+            work,
             lines: [A, B, OUT].map(lines),
         }
     }
@@ -59,13 +59,14 @@ impl Block {
         self.passes.first().filter(|_| self.passes.len() == 1)
     }
 
-    /// The spare buffer that its conversions need.
+    /// The spare buffer that its moves need.
     pub(crate) fn spare_bytes(&self) -> usize {
-        self.pack.iter().chain([&self.unpack]).map(|mover| mover.spare_bytes).max().unwrap_or(0)
+        self.pack.iter().chain([&self.unpack, &self.copy]).map(|mover| mover.spare_bytes).max().unwrap_or(0)
     }
 
     /// # Safety
-    /// The pointers are the block's first elements as a tile sees them, and `update` is valid.
+    /// The pointers are the block's first elements as a tile sees them, `update` is valid, and `spare` has
+    /// [`spare_bytes`](Self::spare_bytes).
     #[inline]
     pub(crate) unsafe fn compute(
         &self,
@@ -73,11 +74,12 @@ impl Block {
         b: *const u8,
         out: *mut u8,
         update: &Update,
+        spare: *mut u8,
         mut ahead: Option<&mut Ahead<'_>>,
     ) {
         // SAFETY: passed on to the caller; an entry exists only for an instruction set that the processor has.
         unsafe {
-            self.copy.run(b, out, update, std::ptr::null_mut());
+            self.copy.run(b, out, update, spare, ahead.as_deref_mut());
             self.passes.iter().for_each(|pass| (pass.entry)(pass, a, b, out, update, ahead.as_deref_mut()));
         }
     }
@@ -90,7 +92,7 @@ struct Group {
     offsets: Vec<Offsets>,
 }
 
-/// One pass for each combination of a group of batches, of rows and of columns; and how many tiles they have.
+/// One pass for each combination of a group of batches, of rows and of columns; and their work.
 fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
     /// A tile this deep runs for longer than a fetch from memory takes.
     const PREFETCH_DEPTH: usize = 8;
@@ -109,7 +111,7 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
     let depth = if fold { depth_along_lanes(&parts[0], width) } else { depth_across_lanes(&parts[0]) };
     let far_output = !blocking.packed[OUT] && geometry.bytes(OUT) > blocking.blocks.middle_bytes as f64;
 
-    let (mut passes, mut tiles) = (Vec::new(), 0);
+    let (mut passes, mut all_work) = (Vec::new(), 0);
     for batches in &batches {
         for columns in &columns {
             let (mut depth, mut lanes) = (depth.clone(), batches.lanes.min(columns.lanes));
@@ -122,8 +124,13 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
             let most_rows = geometry.most_rows(columns.at_once, partial).expect("the widest tile was chosen to fit");
             for rows in groups(Role::Row, most_rows) {
                 let shape = Shape { read: geometry.read(), rows: rows.at_once, columns: columns.at_once, partial };
-                tiles +=
-                    batches.offsets.len() * (rows.offsets.len() / shape.rows) * (columns.offsets.len() / shape.columns);
+                let steps = depth.runs.len() * (depth.whole + depth.partial);
+                let sums = (shape.rows * shape.columns) << usize::from(geometry.routines.budget.complex);
+                let work = steps * (sums + 2) + 2 * sums + 8;
+                all_work += work
+                    * batches.offsets.len()
+                    * (rows.offsets.len() / shape.rows)
+                    * (columns.offsets.len() / shape.columns);
                 passes.push(Pass {
                     entry: (geometry.routines.tile)(shape),
                     batches: batches.offsets.clone(),
@@ -135,11 +142,12 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
                     ones: geometry.unary,
                     conjugated: geometry.conjugated,
                     prefetch: far_output && blocking.size(Role::Depth) >= PREFETCH_DEPTH,
+                    work,
                 });
             }
         }
     }
-    (passes, tiles)
+    (passes, all_work)
 }
 
 /// A role that is not under the lanes, in tiles of nearly equal size.

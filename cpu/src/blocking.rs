@@ -6,7 +6,7 @@ use crate::geometry::{Dim, Geometry, Role};
 use crate::isa::Routines;
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
-use crate::{Blocks, Form, Strategy};
+use crate::{Blocks, Form, Scalar, Strategy};
 
 /// The most entries of a block's table of rows, columns or batches.
 const TABLE: usize = 2048;
@@ -20,12 +20,15 @@ pub(crate) struct Blocking {
     /// How many blocks of columns one unit of work takes, for each packing of `a`.
     pub(crate) span: usize,
     pub(crate) blocks: Blocks,
+    fetches: bool,
+    pub(crate) streams: bool,
 }
 
 impl Blocking {
     pub(crate) fn new(geometry: Geometry, strategy: &Strategy) -> Self {
         let blocks = Blocks { fan_in: strategy.blocks.fan_in.max(2), ..strategy.blocks };
-        let mut blocking = Self { geometry, packed: strategy.packed, parts: 1, span: 1, blocks };
+        let Strategy { packed, fetches, streams, .. } = *strategy;
+        let mut blocking = Self { geometry, packed, parts: 1, span: 1, blocks, fetches, streams };
         if strategy.form == Form::Copy {
             blocking.grow(|_| true, blocking.room(OUT, blocks.middle_bytes / 2));
         } else {
@@ -55,24 +58,31 @@ impl Blocking {
         self.count(Role::Column) * self.count(Role::Row) * self.count(Role::Batch)
     }
 
+    /// Into how many units of work the step is cut.
+    pub(crate) fn units(&self) -> usize {
+        let columns = self.count(Role::Column);
+        self.output_blocks() / columns * columns.div_ceil(self.span) * self.parts
+    }
+
     /// The bytes of a tensor's part of a block.
     pub(crate) fn bytes(&self, tensor: usize) -> usize {
         let blocks = self.geometry.dims.iter().filter(|dim| dim.held[tensor]).map(|dim| dim.block);
         blocks.fold(self.geometry.routines.size, usize::saturating_mul)
     }
 
-    /// Whether a tensor's next block is fetched during this one: it comes from far memory, fits in cache beside this
-    /// one, and either has runs too short for the processor to follow, or arithmetic to hide behind.
+    /// Whether a tensor's next block is fetched during this one: it is large, and the block fits in cache beside this one.
     pub(crate) fn fetches_ahead(&self, tensor: usize) -> bool {
-        let Blocks { run_bytes, middle_bytes, far_bytes, .. } = self.blocks;
-        let (geometry, routines) = (&self.geometry, &self.geometry.routines);
-        let all_bytes: f64 = [A, B, OUT].map(|tensor| geometry.bytes(tensor)).iter().sum();
-        let far = all_bytes > 4.0 * far_bytes as f64 && geometry.bytes(tensor) > far_bytes as f64 / 2.0;
-        let terms: f64 = geometry.dims.iter().map(|dim| dim.block as f64).product();
-        let vectors = terms * if routines.budget.complex { 2.0 } else { 1.0 } / routines.lanes as f64;
-        let lines = [A, B, OUT].map(|tensor| self.bytes(tensor) as f64).iter().sum::<f64>() / LINE as f64;
-        far && self.bytes(tensor) <= middle_bytes / 3 * 4
-            && (vectors >= 8.0 * lines || self.run_bytes(tensor) < 2 * run_bytes)
+        let wanted = self.fetches && !(tensor == OUT && self.streams);
+        wanted && self.is_far(tensor) && self.bytes(tensor) <= self.blocks.far_bytes / 8
+    }
+
+    /// Whether a transpose asks for a tensor a little ahead: it is large, in short runs, and not fetched a block ahead.
+    pub(crate) fn leads(&self, tensor: usize) -> bool {
+        self.is_far(tensor) && !self.fetches_ahead(tensor) && self.run_bytes(tensor) < 8 << 10
+    }
+
+    fn is_far(&self, tensor: usize) -> bool {
+        self.geometry.bytes(tensor) > self.blocks.far_bytes as f64 / 2.0
     }
 
     /// The contiguous bytes that a block has of a tensor.
@@ -132,6 +142,9 @@ impl Blocking {
     fn cover_runs(&mut self) {
         let geometry = &mut self.geometry;
         let (size, lone) = (geometry.routines.size, geometry.total(Role::Row) * geometry.total(Role::Column) == 1);
+        // Longer runs than these would lengthen a running sum beyond what single precision bears.
+        let single = matches!(geometry.routines.scalar, Scalar::F32 | Scalar::Complex32);
+        let summed_run = self.blocks.run_bytes.min(if single { 256 } else { 512 });
         for tensor in [A, B, OUT] {
             if geometry.bytes(tensor) <= self.blocks.middle_bytes as f64 {
                 continue;
@@ -152,8 +165,8 @@ impl Blocking {
                     Role::Batch => 4 * run,
                     // The operands may lie along different summed axes, which then crowd out the rows and columns,
                     // and lengthen each running sum.
-                    Role::Depth if lone && form == Form::Dot => run / 2 * stored,
-                    Role::Depth => run / 2 * stored / size,
+                    Role::Depth if lone && form == Form::Dot => summed_run / 2 * stored,
+                    Role::Depth => summed_run / 2 * stored / size,
                     Role::Row | Role::Column => run,
                 };
                 let wanted = run.div_ceil(stride);

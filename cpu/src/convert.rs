@@ -106,9 +106,16 @@ impl<S: Simd, From: Cast<To>, To> Routine<S> for Convert<From, To> {
     type Plan = Transfer;
 
     #[inline(always)]
-    unsafe fn run(plan: &Transfer, from: *const u8, _: *const u8, to: *mut u8, _: &Update, _: Option<&mut Ahead<'_>>) {
+    unsafe fn run(
+        plan: &Transfer,
+        from: *const u8,
+        _: *const u8,
+        to: *mut u8,
+        _: &Update,
+        mut ahead: Option<&mut Ahead<'_>>,
+    ) {
         let (length, width) = (plan.length, S::BYTES / 4);
-        crate::transfer::each_run!(plan, from, to, {
+        crate::transfer::each_run!(plan, from, to, ahead, {
             let (from, to) = (from.cast::<From>(), to.cast::<To>());
             if length < width {
                 for at in 0..length {

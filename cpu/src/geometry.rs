@@ -48,8 +48,6 @@ pub(crate) struct Geometry {
     pub(crate) lane_dims: usize,
     /// The most rows and columns of a tile.
     pub(crate) tile: [usize; 2],
-    /// The cycles of all tiles' arithmetic, which no blocking can beat.
-    pub(crate) least_cycles: f64,
     bytes: [f64; 3],
 }
 
@@ -73,23 +71,13 @@ impl Geometry {
         let routines =
             isa.routines(step.types.compute, if strategy.packed[B] { step.types.compute } else { stored[B] });
         let conjugated = [A, B].map(|slot| step.types.conjugated[strategy.order()[slot]]);
-        let bytes = strategy.order().map(|tensor| step.elements(tensor) * step.types.stored[tensor].size() as f64);
-        let mut geometry = Self {
-            form,
-            unary: step.unary,
-            routines,
-            stored,
-            conjugated,
-            dims,
-            lane_dims: 0,
-            tile: [1, 1],
-            least_cycles: 0.0,
-            bytes,
-        };
+        let bytes = strategy.order().map(|tensor| step.bytes(tensor));
+        let mut geometry =
+            Self { form, unary: step.unary, routines, stored, conjugated, dims, lane_dims: 0, tile: [1, 1], bytes };
         geometry.sort(strategy.packed);
         if form != Form::Copy {
             geometry.find_lanes(strategy.packed);
-            (geometry.tile, geometry.least_cycles) = geometry.best_tile();
+            geometry.tile = geometry.best_tile();
             geometry.set_grains();
         }
         geometry
@@ -170,8 +158,8 @@ impl Geometry {
         self.dims[..self.lane_dims].iter().map(|dim| dim.extent).product()
     }
 
-    /// The shape that takes the fewest cycles, and those.
-    fn best_tile(&self) -> ([usize; 2], f64) {
+    /// The shape that takes the fewest cycles.
+    fn best_tile(&self) -> [usize; 2] {
         let lanes = self.lanes();
         let (rows, mut columns) = (self.total(Role::Row), self.total(Role::Column));
         let partial = !lanes.is_multiple_of(self.routines.lanes) && !self.overlaps(lanes);
@@ -184,12 +172,9 @@ impl Geometry {
             // A block at the edge may have partial vectors where the others have none.
             self.most_rows(width, true)?;
             let tile = [self.most_rows(width, partial)?.min(rows), width];
-            Some((self.step_cycles(rows, columns, tile), tile))
+            Some((self.over_tiles(rows, columns, tile, tile::step_cycles), tile))
         });
-        let (cycles, tile) = shapes.min_by(|x, y| x.0.total_cmp(&y.0)).unwrap_or((0.0, [1, 1]));
-        let terms: f64 = self.dims.iter().map(|dim| dim.extent as f64).product();
-        let vectors = terms / lanes as f64 * lanes.div_ceil(self.routines.lanes) as f64;
-        (tile, cycles * vectors / (rows as f64 * columns as f64))
+        shapes.min_by(|x, y| x.0.total_cmp(&y.0)).map_or([1, 1], |(_, tile)| tile)
     }
 
     /// Whether a run of so many lanes ends in a whole vector that overlaps the one before, instead of a partial one.
@@ -205,20 +190,21 @@ impl Geometry {
             .find(|&rows| self.routines.budget.fits(Shape { read: self.read(), rows, columns, partial }))
     }
 
-    /// The cycles for one step of the depth over so many rows and columns, cut into tiles. A core is taken to issue two
-    /// multiplications and two loads in a cycle.
-    pub(crate) fn step_cycles(&self, rows: usize, columns: usize, [height, width]: [usize; 2]) -> f64 {
-        const LATENCY: f64 = 4.0;
+    /// Cuts so many rows and columns into tiles, and adds up a count of each one's sums and loads for a step of the depth.
+    pub(crate) fn over_tiles(
+        &self,
+        rows: usize,
+        columns: usize,
+        [height, width]: [usize; 2],
+        count: impl Fn(usize, usize) -> f64,
+    ) -> f64 {
         let parts = 1 + usize::from(self.routines.budget.complex);
-        let cycles = |height: usize, width: usize| {
-            let sums = height * width * parts;
-            let loads = width + if self.read() == Read::Paired { width } else { height * parts };
-            let issue = sums.max(loads) as f64 / 2.0 + loads as f64 / 16.0;
-            issue.max(LATENCY / tile::ways(sums) as f64)
+        let tile = |height: usize, width: usize| {
+            count(height * width * parts, width + if self.read() == Read::Paired { width } else { height * parts })
         };
         let across = |height| {
-            let rest = if columns.is_multiple_of(width) { 0.0 } else { cycles(height, columns % width) };
-            (columns / width) as f64 * cycles(height, width) + rest
+            let rest = if columns.is_multiple_of(width) { 0.0 } else { tile(height, columns % width) };
+            (columns / width) as f64 * tile(height, width) + rest
         };
         even_split(rows, height).iter().map(|&(height, tiles)| tiles as f64 * across(height)).sum()
     }

@@ -15,18 +15,18 @@ use crate::simd::LINE;
 use crate::step::{A, B, OUT};
 use crate::table::{Loop, add};
 use crate::tile::Pass;
-use crate::{Isa, Scalar, Step, Strategy, Update, share};
+use crate::{Isa, Scalar, Step, Strategy, Update, share, stream};
 
 /// What a kernel's scratch memory must be aligned to.
 pub const SCRATCH_ALIGN: usize = LINE;
 
 /// A step, compiled for one strategy and instruction set.
 pub struct Kernel {
+    step: Step,
     strategy: Strategy,
     /// The largest tile, and a block's size in each role. They are only kept to be shown.
     tile: [usize; 2],
     sizes: [usize; 4],
-    start: [isize; 3],
     /// What stands for `a` in a sum.
     ones: Option<&'static [u8]>,
     /// All that there is to do, for the smallest steps. It is held here, where it takes no chain of loads to reach.
@@ -48,6 +48,7 @@ pub struct Kernel {
     levels: usize,
     buffers: [usize; 3],
     spare_bytes: usize,
+    units: usize,
     threads: usize,
 }
 
@@ -107,11 +108,11 @@ impl Kernel {
         let (depth_blocks, fan_in) = (blocking.count(Role::Depth), blocking.blocks.fan_in);
         let levels = 1 + (depth_blocks.div_ceil(blocking.parts) - 1).checked_ilog(fan_in).unwrap_or(0) as usize;
         let blocks: Vec<_> = shapes.iter().map(|extents| Block::new(&packing, extents)).collect();
-        let mut kernel = Self {
+        Some(Self {
+            step: step.clone(),
             strategy,
             tile: blocking.geometry.tile,
             sizes: [Role::Depth, Role::Column, Role::Row, Role::Batch].map(|role| blocking.size(role)),
-            start: step.start,
             ones: step.unary.then(|| ones(step.types.compute)),
             only_pass: blocks[0]
                 .only_pass()
@@ -130,10 +131,14 @@ impl Kernel {
             fan_in,
             levels: if blocking.packed[OUT] { levels } else { 0 },
             buffers: packing.bytes,
-            threads: 1,
-        };
-        kernel.threads = strategy.threads.clamp(1, kernel.units());
-        Some(kernel)
+            units: blocking.units(),
+            threads: strategy.threads.clamp(1, blocking.units()),
+        })
+    }
+
+    /// The step that it runs.
+    pub fn step(&self) -> &Step {
+        &self.step
     }
 
     /// The strategy that it follows.
@@ -166,10 +171,6 @@ impl Kernel {
         self.spare_bytes + self.buffers[A] + self.buffers[B] + self.levels * self.buffers[OUT]
     }
 
-    fn units(&self) -> usize {
-        self.output_blocks / self.column_blocks * self.column_blocks.div_ceil(self.span) * self.parts
-    }
-
     /// The blocks of the output that a unit writes in place.
     fn outputs(&self, unit: usize) -> Range<usize> {
         let spans = self.column_blocks.div_ceil(self.span);
@@ -190,9 +191,9 @@ impl Kernel {
     /// - The addresses in `update` hold elements of the step's compute type.
     #[inline(always)]
     pub unsafe fn run(&self, a: *const u8, b: *const u8, out: *mut u8, update: &Update, scratch: *mut u8) {
-        let (a, b) = (self.ones.map_or(a, <[u8]>::as_ptr).offset(self.start[A]), b.offset(self.start[B]));
+        let (a, b) = (self.ones.map_or(a, <[u8]>::as_ptr).offset(self.step.start[A]), b.offset(self.step.start[B]));
         let (a, b) = if self.strategy.swapped { (b, a) } else { (a, b) };
-        let out = out.offset(self.start[OUT]);
+        let out = out.offset(self.step.start[OUT]);
         match &self.only_pass {
             Some(pass) => (pass.entry)(pass, a, b, out, update, None),
             None => self.run_blocks([a, b], out, update, scratch),
@@ -201,18 +202,18 @@ impl Kernel {
 
     #[inline(never)]
     unsafe fn run_blocks(&self, operands: [*const u8; 2], out: *mut u8, update: &Update, scratch: *mut u8) {
-        if self.output_blocks > 1 || self.depth_blocks > 1 {
+        if self.output_blocks > 1 || self.depth_blocks > 1 || self.strategy.streams {
             return Run { kernel: self, operands, out, update, scratch }.all();
         }
         // A small step is one block, and cannot afford the loops around it.
         let mut seat = self.seat(scratch, 0);
-        let [a, b] = self.pack(&mut seat, operands, Place::default());
+        let [a, b] = self.pack(&mut seat, operands, Place::default(), None);
         let block = &self.blocks[0];
         if self.levels == 0 {
-            block.compute(a, b, out, update, None);
+            block.compute(a, b, out, update, seat.spare, None);
         } else {
-            block.compute(a, b, seat.levels, &Update::OVERWRITE, None);
-            block.unpack.run(seat.levels, out, update, seat.spare);
+            block.compute(a, b, seat.levels, &Update::OVERWRITE, seat.spare, None);
+            block.unpack.run(seat.levels, out, update, seat.spare, None);
         }
     }
 
@@ -224,16 +225,34 @@ impl Kernel {
         Seat { spare, operands: [a, b], holds: [None; 2], levels: b.wrapping_add(self.buffers[B]) }
     }
 
+    /// What tells one packed block of an operand from another.
+    #[inline(always)]
+    fn packing(&self, place: Place, operand: usize) -> Option<(isize, usize)> {
+        Some((place.offsets[operand], place.shape & self.edges[operand]))
+    }
+
     /// A block's operands as its tiles see them. It packs those that need it, unless the seat holds them already.
     #[inline(always)]
-    unsafe fn pack(&self, seat: &mut Seat, mut operands: [*const u8; 2], place: Place) -> [*const u8; 2] {
+    unsafe fn pack(
+        &self,
+        seat: &mut Seat,
+        mut operands: [*const u8; 2],
+        place: Place,
+        mut ahead: Option<&mut Ahead<'_>>,
+    ) -> [*const u8; 2] {
         for operand in [A, B] {
             operands[operand] = operands[operand].offset(place.offsets[operand]);
             if self.buffers[operand] > 0 {
-                let wanted = Some((place.offsets[operand], place.shape & self.edges[operand]));
+                let wanted = self.packing(place, operand);
                 if std::mem::replace(&mut seat.holds[operand], wanted) != wanted {
                     let mover = &self.blocks[place.shape].pack[operand];
-                    mover.run(operands[operand], seat.operands[operand], &Update::OVERWRITE, seat.spare);
+                    mover.run(
+                        operands[operand],
+                        seat.operands[operand],
+                        &Update::OVERWRITE,
+                        seat.spare,
+                        ahead.as_deref_mut(),
+                    );
                 }
                 operands[operand] = seat.operands[operand];
             }
@@ -288,14 +307,22 @@ struct Seat {
 impl Run<'_> {
     unsafe fn all(&self) {
         let kernel = self.kernel;
-        share(kernel.threads, kernel.units(), &|seat, units| {
+        share(kernel.threads, kernel.units, &|seat, units| {
             let mut seat = kernel.seat(self.scratch, seat);
             for unit in units {
                 if kernel.levels == 0 { self.in_place(&mut seat, unit) } else { self.buffered(&mut seat, unit) }
             }
+            self.fence();
         });
         if kernel.parts > 1 {
             (0..kernel.output_blocks).for_each(|index| self.join_parts(index));
+            self.fence();
+        }
+    }
+
+    fn fence(&self) {
+        if self.kernel.strategy.streams {
+            stream::fence();
         }
     }
 
@@ -324,12 +351,13 @@ impl Run<'_> {
         let depths = bound(unit % parts)..bound(unit % parts + 1);
         let top = if parts > 1 { self.part(unit) } else { self.level(seat, self.kernel.levels - 1) };
         self.sum(seat, unit / parts, place, depths, self.kernel.levels - 1, top);
-        if parts == 1 {
+        if parts == 1 && depth_blocks > 1 {
             self.kernel.blocks[place.shape].unpack.run(
                 top,
                 self.out.offset(place.offsets[OUT]),
                 self.update,
                 seat.spare,
+                None,
             );
         }
     }
@@ -353,7 +381,7 @@ impl Run<'_> {
             } else {
                 let below = self.level(seat, level - 1);
                 self.sum(seat, output, place, first..depths.end.min(first + stride), level - 1, below);
-                self.kernel.blocks[place.shape].merge.run(below, into, &update, seat.spare);
+                self.kernel.blocks[place.shape].merge.run(below, into, &update, seat.spare, None);
             }
             update = Update::ADD;
         }
@@ -365,13 +393,13 @@ impl Run<'_> {
         let (block, first) = (&self.kernel.blocks[place.shape], index * self.kernel.parts);
         let spare = self.kernel.seat(self.scratch, 0).spare;
         for unit in first + 1..first + self.kernel.parts {
-            block.merge.run(self.part(unit), self.part(first), &Update::ADD, spare);
+            block.merge.run(self.part(unit), self.part(first), &Update::ADD, spare, None);
         }
-        block.unpack.run(self.part(first), self.out.offset(place.offsets[OUT]), self.update, spare);
+        block.unpack.run(self.part(first), self.out.offset(place.offsets[OUT]), self.update, spare, None);
     }
 
-    /// Runs one block, given by its numbers in the output and the depth, into a buffer or else the output. It
-    /// fetches ahead for the block that is likely to be `next`.
+    /// Runs one block, given by its numbers in the output and the depth, into a buffer or else the output. A
+    /// buffer that then holds the whole sum is unpacked. Meanwhile it fetches the block that is likely to be `next`.
     unsafe fn compute(
         &self,
         seat: &mut Seat,
@@ -382,7 +410,7 @@ impl Run<'_> {
     ) {
         let place = self.kernel.place(block);
         let block = &self.kernel.blocks[place.shape];
-        let [a, b] = self.kernel.pack(seat, self.operands, place);
+        let unpacks = into.filter(|_| self.kernel.depth_blocks == 1);
         let mut ahead = None;
         if block.lines.iter().any(Option::is_some) && next[0] < self.kernel.output_blocks {
             let (next, origins) = (self.kernel.place(next), [self.operands[A], self.operands[B], self.out]);
@@ -391,9 +419,16 @@ impl Run<'_> {
                 (next.offsets[tensor] != place.offsets[tensor])
                     .then(|| (origins[tensor].offset(next.offsets[tensor]), lines))
             };
-            ahead = Some(Ahead::new([A, B, OUT].map(lines), block.tiles));
+            let packs = [A, B].into_iter().filter(|&it| seat.holds[it] != self.kernel.packing(place, it));
+            let moves = packs.map(|operand| &block.pack[operand]).chain(unpacks.map(|_| &block.unpack));
+            ahead = Some(Ahead::new([A, B, OUT].map(lines), block.work + moves.map(|it| it.work).sum::<usize>()));
         }
-        block.compute(a, b, into.unwrap_or(self.out.offset(place.offsets[OUT])), update, ahead.as_mut());
+        let [a, b] = self.kernel.pack(seat, self.operands, place, ahead.as_mut());
+        let out = self.out.offset(place.offsets[OUT]);
+        block.compute(a, b, into.unwrap_or(out), update, seat.spare, ahead.as_mut());
+        if let Some(buffer) = unpacks {
+            block.unpack.run(buffer, out, self.update, seat.spare, ahead.as_mut());
+        }
     }
 
     unsafe fn level(&self, seat: &Seat, level: usize) -> *mut u8 {

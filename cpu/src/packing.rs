@@ -75,7 +75,8 @@ impl<'a> Packing<'a> {
                 stride *= dims[lane_dims - 1].block.div_ceil(self.panel.extent);
             }
             for index in (lane_dims..dims.len()).filter(|&index| dims[index].role == role && dims[index].held[tensor]) {
-                if geometry.form == Form::Copy {
+                // A tile walks the depth fastest as one loop, unless the lanes run along it.
+                if role != Role::Depth || geometry.form == Form::Dot {
                     stride = stagger(stride);
                 }
                 self.strides[index][SEEN + tensor] = stride as isize;
@@ -131,8 +132,13 @@ impl Part {
         let pairs = all.map(|it| Loop { extent: it.extent, strides: places.map(|place| it.strides[place]) });
         let buffered = places.map(|place| place >= SEEN && blocking.packed[place - SEEN]);
         let geometry = &blocking.geometry;
+        let loops: Vec<_> = pairs.filter(|it| it.strides[TO] != 0).collect();
+        let contiguous = loops.iter().any(|it| it.extent > 1 && it.strides[TO] == geometry.routines.size as isize);
         Load {
-            loops: pairs.filter(|it| it.strides[TO] != 0).collect(),
+            streams: blocking.streams && contiguous && places[TO] % SEEN == OUT && !buffered[TO],
+            loops,
+            followed: false,
+            leads: [FROM, TO].map(|side| !buffered[side] && blocking.leads(places[side] % SEEN)),
             start: places.map(|place| self.start[place]),
             scalars: places.map(|place| if place < SEEN { geometry.stored[place] } else { geometry.routines.scalar }),
             far: if buffered[TO] { FROM } else { TO },

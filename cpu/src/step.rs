@@ -1,5 +1,8 @@
 //! The problem that a kernel solves: one product or sum of strided tensors.
 
+use std::fmt;
+use std::ops::Range;
+
 use crate::Types;
 use crate::table::{Loop, merge};
 
@@ -85,13 +88,43 @@ impl Step {
         self.start
     }
 
+    /// For `a`, `b` and the output, the bytes that it may touch, counted from the element at index 0.
+    pub fn spans(&self) -> [Range<isize>; 3] {
+        [A, B, OUT].map(|tensor| {
+            let first = self.start[tensor]..self.start[tensor] + self.types.stored[tensor].size() as isize;
+            let reaches = self.loops.iter().map(|it| it.at(it.extent - 1)[tensor]);
+            reaches.fold(first, |span, reach| span.start + reach.min(0)..span.end + reach.max(0))
+        })
+    }
+
     /// How many distinct elements of a tensor the step touches.
     pub(crate) fn elements(&self, tensor: usize) -> f64 {
         self.loops.iter().filter(|it| it.strides[tensor] != 0).map(|it| it.extent as f64).product()
     }
 
+    /// The distinct bytes that it touches of `a` (0), `b` (1) or the output (2).
+    pub fn bytes(&self, tensor: usize) -> f64 {
+        self.elements(tensor) * self.types.stored[tensor].size() as f64
+    }
+
     /// How many terms it adds up.
-    pub(crate) fn terms(&self) -> f64 {
+    pub fn terms(&self) -> f64 {
         self.loops.iter().map(|it| it.extent as f64).product()
+    }
+}
+
+impl fmt::Display for Step {
+    /// All that its speed depends on, such as `F32=F32*F32 in F32 10:4,0,4 20:40,4,0`: each loop's extent and strides
+    /// in bytes.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Types { compute, stored: [a, b, out], conjugated } = self.types;
+        let [a_bar, b_bar] = conjugated.map(|it| if it { "'" } else { "" });
+        match self.unary {
+            true => write!(f, "{out:?}={b:?}{b_bar} in {compute:?}")?,
+            false => write!(f, "{out:?}={a:?}{a_bar}*{b:?}{b_bar} in {compute:?}")?,
+        }
+        let mut loops = self.loops.clone();
+        loops.sort_by_key(|it| (it.strides, it.extent));
+        loops.iter().try_for_each(|Loop { extent, strides: [a, b, out] }| write!(f, " {extent}:{a},{b},{out}"))
     }
 }

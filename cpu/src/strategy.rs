@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::step::{A, B, OUT};
-use crate::{Scalar, Step};
+use crate::{Scalar, Step, stream};
 
 /// Which axes a register's lanes run along.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,8 +37,29 @@ pub struct Blocks {
     pub far_bytes: usize,
 }
 
+impl Blocks {
+    /// The values of `depth` that are tuned.
+    pub const DEPTHS: [usize; 4] = [64, 128, 256, 512];
+    /// The same for `run_bytes`.
+    pub const RUN_BYTES: [usize; 4] = [128, 256, 512, 1024];
+    /// The same for `near_bytes`.
+    pub const NEAR_BYTES: [usize; 3] = [16 << 10, 32 << 10, 48 << 10];
+    /// The same for `middle_bytes`.
+    pub const MIDDLE_BYTES: [usize; 3] = [96 << 10, 192 << 10, 384 << 10];
+
+    /// Each tuned size, with its name and its values.
+    fn sizes(&mut self) -> [(&'static str, &mut usize, &'static [usize]); 4] {
+        [
+            ("depth", &mut self.depth, &Self::DEPTHS),
+            ("run", &mut self.run_bytes, &Self::RUN_BYTES),
+            ("near", &mut self.near_bytes, &Self::NEAR_BYTES),
+            ("middle", &mut self.middle_bytes, &Self::MIDDLE_BYTES),
+        ]
+    }
+}
+
 impl Default for Blocks {
-    /// Measured on a processor with 32 KiB of first-level and 512 KiB of second-level cache for each core.
+    /// Where a search starts: they suit 32 KiB of first-level and 512 KiB of second-level cache for each core.
     fn default() -> Self {
         Self {
             depth: 256,
@@ -62,6 +83,10 @@ pub struct Strategy {
     /// are contiguous in all the unpacked tensors, so packing one frees the choice. A tensor that is not of the
     /// compute type must be packed, except that tiles can widen the halves of `b`.
     pub packed: [bool; 3],
+    /// Whether the next block of each large tensor is fetched during this one.
+    pub fetches: bool,
+    /// Whether the output is written past the caches. It must be packed, or the step a copy.
+    pub streams: bool,
     /// The sizes that the step is cut to.
     pub blocks: Blocks,
     /// The most threads that work on it.
@@ -75,7 +100,15 @@ impl Strategy {
         [0, 2, 1, 4, 3, 6, 5, 7].into_iter().flat_map(|bits: u8| {
             let packed = [A, B, OUT].map(|tensor| bits >> tensor & 1 == 1);
             FORMS.into_iter().flat_map(move |form| {
-                [false, true].map(|swapped| Self { form, swapped, packed, blocks: Blocks::default(), threads: 1 })
+                [false, true].map(|swapped| Self {
+                    form,
+                    swapped,
+                    packed,
+                    fetches: false,
+                    streams: false,
+                    blocks: Blocks::default(),
+                    threads: 1,
+                })
             })
         })
     }
@@ -99,6 +132,9 @@ impl Strategy {
         if (0..3).any(|slot| converts[slot] && !self.packed[slot] && !widens(slot)) {
             return false;
         }
+        if self.streams && (converts[OUT] || self.packed[OUT] == (self.form == Form::Copy) || !stream::AVAILABLE) {
+            return false;
+        }
         match self.form {
             Form::Outer => true,
             Form::Dot => summed && self.packed[OUT] == converts[OUT],
@@ -110,19 +146,29 @@ impl Strategy {
 }
 
 impl fmt::Display for Strategy {
-    /// A name such as `outer`, or `dot/swapped/pack-a-b`. It leaves out the blocks and threads.
+    /// A name such as `outer`, or `dot/swapped/pack-a-b/fetch/run-512`. It leaves out the threads.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{:?}", self.form).to_lowercase())?;
-        if self.swapped {
-            f.write_str("/swapped")?;
+        let [a, b, out] = self.packed;
+        let flags = [(self.swapped, "/swapped"), (a || b || out, "/pack"), (a, "-a"), (b, "-b"), (out, "-out")];
+        let flags = flags.into_iter().chain([(self.fetches, "/fetch"), (self.streams, "/stream")]);
+        flags.filter(|it| it.0).try_for_each(|it| f.write_str(it.1))?;
+        let (mut blocks, mut usual) = (self.blocks, Blocks::default());
+        let mut sizes = blocks.sizes().into_iter().zip(usual.sizes()).filter(|(it, usual)| it.1 != usual.1);
+        sizes.try_for_each(|((name, size, _), _)| write!(f, "/{name}-{size}"))
+    }
+}
+
+impl Strategy {
+    /// The strategy on one thread that prints as `name`, if its sizes are among those that are tuned.
+    pub fn named(name: &str) -> Option<Self> {
+        let mut blocks = Blocks::default();
+        for (word, number) in name.split('/').filter_map(|part| part.split_once('-')) {
+            if let Some((_, size, tuned)) = blocks.sizes().into_iter().find(|it| it.0 == word) {
+                *size = number.parse().ok().filter(|it| tuned.contains(it))?;
+            }
         }
-        if self.packed.contains(&true) {
-            f.write_str("/pack")?;
-        }
-        self.packed
-            .iter()
-            .zip(["-a", "-b", "-out"])
-            .filter(|&(&packed, _)| packed)
-            .try_for_each(|(_, it)| f.write_str(it))
+        let [fetches, streams] = ["/fetch", "/stream"].map(|flag| name.contains(flag));
+        Self::all().map(|it| Self { fetches, streams, blocks, ..it }).find(|it| it.to_string() == name)
     }
 }

@@ -90,6 +90,12 @@ pub(crate) const fn ways(sums: usize) -> usize {
     }
 }
 
+/// The cycles for one step of a tile's depth, on a core that issues two multiplications and two loads in a cycle.
+pub(crate) fn step_cycles(sums: usize, loads: usize) -> f64 {
+    const LATENCY: f64 = 4.0;
+    (sums.max(loads) as f64 / 2.0 + loads as f64 / 16.0).max(LATENCY / ways(sums) as f64)
+}
+
 /// All the tiles of one shape in a block.
 #[derive(Clone)]
 pub(crate) struct Pass {
@@ -109,6 +115,8 @@ pub(crate) struct Pass {
     pub(crate) conjugated: [bool; 2],
     /// Whether the depth is long enough for the output to be fetched meanwhile.
     pub(crate) prefetch: bool,
+    /// One tile's work, for [`Ahead`].
+    pub(crate) work: usize,
 }
 
 impl Pass {
@@ -191,9 +199,7 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, cons
                     starts.a_rows[i] = a.offset(rows[i][0]);
                 }
                 for columns in pass.columns.as_chunks::<C>().0 {
-                    if let Some(ahead) = &mut ahead {
-                        ahead.tile_begins();
-                    }
+                    Ahead::during(&mut ahead, pass.work);
                     for j in 0..C {
                         starts.a_columns[j] = a.offset(columns[j][0]);
                         starts.b_columns[j] = b.offset(columns[j][1]);

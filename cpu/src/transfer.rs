@@ -4,19 +4,23 @@
 #![allow(clippy::needless_range_loop, reason = "constant ranges unroll, and the arrays become registers")]
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::ptr;
 
 use crate::ahead::Ahead;
 use crate::isa::Routines;
 use crate::number::{Number, load};
-use crate::simd::{Entry, LINE, PIECE, Routine, Simd, opaque};
+use crate::simd::{Entry, LINE, PIECE, Routine, Simd, opaque, prefetch};
 use crate::table::{Loop, merge, table};
-use crate::{Scalar, Update};
+use crate::{Scalar, Update, stream};
 
 /// The source's place in a pair of strides.
 pub(crate) const FROM: usize = 0;
 /// The target's place in a pair of strides.
 pub(crate) const TO: usize = 1;
+
+/// How many rows ahead a transpose asks for its far side.
+const LEAD_ROWS: usize = 8;
 
 /// How the elements move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,13 +42,17 @@ pub(crate) struct Route {
     others: Vec<Loop<2>>,
     /// The side that is walked in order, because it is the one in far memory.
     far: usize,
+    /// Whether a transpose asks for that side a little ahead. The processor does so by itself only within a page.
+    pub(crate) leads: bool,
 }
 
 impl Route {
-    pub(crate) fn new(mut loops: Vec<Loop<2>>, sizes: [usize; 2], far: usize, may_transpose: bool) -> Self {
+    /// It may transpose if the source has the `shortest` run of bytes. Below a piece, a whole piece is read from each.
+    pub(crate) fn new(mut loops: Vec<Loop<2>>, sizes: [usize; 2], far: usize, shortest: Option<usize>) -> Self {
         merge(&mut loops);
         loops.sort_by_key(|it| it.strides[far].unsigned_abs().wrapping_sub(1));
-        let mut route = Self { method: Method::Runs, contiguous: [Vec::new(), Vec::new()], others: loops, far };
+        let mut route =
+            Self { method: Method::Runs, contiguous: [Vec::new(), Vec::new()], others: loops, far, leads: false };
         if let Some(run) = route.others.iter().position(|it| it.strides == sizes.map(|size| size as isize)) {
             route.contiguous[TO].push(route.others.remove(run));
             return route;
@@ -61,14 +69,13 @@ impl Route {
             route.contiguous[side].push(route.others.remove(next));
         }
         let size = sizes[FROM].max(sizes[TO]);
-        if may_transpose
-            && route.length(FROM) * size >= PIECE
+        if shortest.is_some_and(|shortest| route.length(FROM) * size >= shortest)
             && route.length(TO) * size >= PIECE
             && route.length(TO) > 1
         {
             Self { method: Method::Transpose, ..route }
         } else {
-            Self { method: Method::Elements, contiguous: [Vec::new(), Vec::new()], others: all, far }
+            Self { method: Method::Elements, contiguous: [Vec::new(), Vec::new()], others: all, ..route }
         }
     }
 
@@ -93,6 +100,12 @@ pub(crate) struct Transfer {
     /// A transpose's target offset for each element that is contiguous in the source.
     targets: Vec<isize>,
     far: usize,
+    leads: bool,
+    /// For [`Ahead`]: how many runs or elements lie between two fetches, and the work of one, or of a transpose's patch.
+    pub(crate) group: usize,
+    pub(crate) unit_work: usize,
+    /// The same for all of it.
+    pub(crate) work: usize,
 }
 
 impl Transfer {
@@ -100,8 +113,9 @@ impl Transfer {
     pub(crate) fn new(route: Route, start: [isize; 2], scalars: [Scalar; 2], routines: &Routines) -> Self {
         /// An inner loop of this length hides the cost of the outer one.
         const INNER: usize = 32;
+        const GROUP_WORK: usize = 64;
         let length = route.length(TO);
-        let Route { method, contiguous: [from, to], mut others, far } = route;
+        let Route { method, contiguous: [from, to], mut others, far, leads } = route;
         let (mut sources, mut targets, mut inner, mut along) = (Vec::new(), Vec::new(), Vec::new(), None);
         if method == Method::Transpose {
             sources.extend(table([0; 2], to).iter().map(|offsets| offsets[FROM]));
@@ -122,7 +136,29 @@ impl Transfer {
             [from, to] if from == to => (routines.transfer)(method),
             [from, to] => [(routines.convert)(from, to); 2],
         };
-        Self { entries, outer: table(start, others), inner, along, length, sources, targets, far }
+        let outer = table(start, others);
+        let (units, unit_work) = match method {
+            Method::Transpose => {
+                let tall = PIECE / routines.size;
+                (length.div_ceil(routines.lanes) * targets.len().div_ceil(tall), 4 * tall)
+            }
+            _ => (along.map_or(inner.len(), |it| it.extent), 1 + (length * routines.size).div_ceil(PIECE)),
+        };
+        let (group, work) = (GROUP_WORK.div_ceil(unit_work), outer.len() * units * unit_work);
+        Self { entries, outer, inner, along, length, sources, targets, far, leads, group, unit_work, work }
+    }
+
+    /// The runs of one type, written past the caches. It only overwrites, and [`stream::fence`] must follow.
+    pub(crate) fn streaming(mut route: Route, start: [isize; 2], routines: &Routines) -> Self {
+        // Long runs are cut, so that fetching ahead can go on between them.
+        let run = &mut route.contiguous[TO][0];
+        let most = 8 * LINE / routines.size;
+        if let Some(part) = (most / 4..=most).rev().find(|&part| run.extent > most && run.extent.is_multiple_of(part)) {
+            route.others.insert(0, Loop { extent: run.extent / part, strides: run.at(part) });
+            run.extent = part;
+        }
+        let plain = Self::new(route, start, [routines.scalar; 2], routines);
+        Self { entries: [stream::runs; 2], length: plain.length * routines.size / 4, ..plain }
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -132,8 +168,8 @@ impl Transfer {
     /// # Safety
     /// The pointers are the block's first elements, the two sides do not overlap, and `update` is valid.
     #[inline]
-    pub(crate) unsafe fn run(&self, from: *const u8, to: *mut u8, update: &Update) {
-        self.entries[usize::from(!update.is_overwrite())](self, from, ptr::null(), to, update, None);
+    pub(crate) unsafe fn run(&self, from: *const u8, to: *mut u8, update: &Update, ahead: Option<&mut Ahead<'_>>) {
+        self.entries[usize::from(!update.is_overwrite())](self, from, ptr::null(), to, update, ahead);
     }
 }
 
@@ -148,17 +184,27 @@ pub(crate) fn entries<S: Simd, N: Number<S>>(method: Method) -> [Entry<Transfer>
 
 /// Runs the body with the two pointers moved to each run or element. A closure would lose the instruction set.
 macro_rules! each_run {
-    ($plan:ident, $from:ident, $to:ident, $body:block) => {
+    ($plan:ident, $from:ident, $to:ident, $ahead:ident, $body:block) => {
+        let most = if $ahead.is_some() { $plan.group } else { usize::MAX };
         for &[from_offset, to_offset] in &$plan.outer {
             let (mut $from, mut $to) = ($from.offset(from_offset), $to.offset(to_offset));
             if let Some($crate::table::Loop { extent, strides: [from_stride, to_stride] }) = $plan.along {
-                for _ in 0..extent {
-                    $body($from, $to) = ($from.wrapping_offset(from_stride), $to.wrapping_offset(to_stride));
+                let mut left = extent;
+                while left > 0 {
+                    let group = left.min(most);
+                    Ahead::during(&mut $ahead, group * $plan.unit_work);
+                    for _ in 0..group {
+                        $body($from, $to) = ($from.wrapping_offset(from_stride), $to.wrapping_offset(to_stride));
+                    }
+                    left -= group;
                 }
             }
-            for &[from_offset, to_offset] in &$plan.inner {
-                let ($from, $to) = ($from.offset(from_offset), $to.offset(to_offset));
-                $body
+            for group in $plan.inner.chunks(most) {
+                Ahead::during(&mut $ahead, group.len() * $plan.unit_work);
+                for &[from_offset, to_offset] in group {
+                    let ($from, $to) = ($from.offset(from_offset), $to.offset(to_offset));
+                    $body
+                }
             }
         }
     };
@@ -177,12 +223,12 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Runs<N, UPDATE> {
         _: *const u8,
         to: *mut u8,
         update: &Update,
-        _: Option<&mut Ahead<'_>>,
+        mut ahead: Option<&mut Ahead<'_>>,
     ) {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let bytes = plan.length * N::SIZE;
         let (whole, mask) = (bytes - bytes % S::BYTES, Some(S::mask(bytes % S::BYTES)));
-        each_run!(plan, from, to, {
+        each_run!(plan, from, to, ahead, {
             let mut at = 0;
             while at < whole {
                 N::write(S::load(from.add(at)), to.add(at), None, &update);
@@ -208,10 +254,10 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Elements<N, UPDAT
         _: *const u8,
         to: *mut u8,
         update: &Update,
-        _: Option<&mut Ahead<'_>>,
+        mut ahead: Option<&mut Ahead<'_>>,
     ) {
         let (update, mask) = (*update, Some(S::mask(N::SIZE)));
-        each_run!(plan, from, to, {
+        each_run!(plan, from, to, ahead, {
             if UPDATE {
                 N::write(load(from, mask), to, mask, &update);
             } else {
@@ -233,7 +279,7 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Transpose<N, UPDA
         _: *const u8,
         to: *mut u8,
         update: &Update,
-        _: Option<&mut Ahead<'_>>,
+        mut ahead: Option<&mut Ahead<'_>>,
     ) {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let (wide, tall) = (S::BYTES / N::SIZE, PIECE / N::SIZE);
@@ -250,27 +296,60 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Transpose<N, UPDA
             };
             if plan.far == FROM {
                 for column in 0..whole_columns / wide {
+                    Ahead::during(&mut ahead, rows.div_ceil(tall) * plan.unit_work);
+                    let later = (column + LEAD_ROWS.div_ceil(wide)) * wide;
+                    let later = plan.sources.get(later..later + wide).filter(|_| plan.leads);
                     for row in 0..whole_rows / tall {
-                        patch.run::<S, N>(row * tall, 0, column * wide, None);
+                        if let Some(later) = later {
+                            for i in 0..wide.div_ceil(4) {
+                                prefetch(
+                                    patch
+                                        .from
+                                        .wrapping_offset(later[(row * wide.div_ceil(4) + i) % wide])
+                                        .wrapping_add(row * PIECE),
+                                );
+                            }
+                        }
+                        patch.run::<S, N>(row * tall, 0..tall, column * wide, None);
                     }
                 }
             } else {
                 for row in 0..whole_rows / tall {
+                    Ahead::during(&mut ahead, columns.div_ceil(wide) * plan.unit_work);
+                    let later = row * tall + LEAD_ROWS;
+                    let later = plan.targets.get(later..later + tall).filter(|_| plan.leads);
                     for column in 0..whole_columns / wide {
-                        patch.run::<S, N>(row * tall, 0, column * wide, None);
+                        if let Some(later) = later {
+                            let lines = (tall * S::BYTES).div_ceil(LINE);
+                            for i in 0..lines {
+                                prefetch(
+                                    patch
+                                        .to
+                                        .wrapping_offset(later[(column * lines + i) % tall])
+                                        .wrapping_add(column * S::BYTES),
+                                );
+                            }
+                        }
+                        patch.run::<S, N>(row * tall, 0..tall, column * wide, None);
                     }
                 }
             }
             if whole_columns < columns {
+                Ahead::during(&mut ahead, usize::from(plan.far == FROM) * rows.div_ceil(tall) * plan.unit_work);
                 for row in 0..whole_rows / tall {
-                    patch.run::<S, N>(row * tall, 0, whole_columns, mask);
+                    patch.run::<S, N>(row * tall, 0..tall, whole_columns, mask);
                 }
             }
-            // The last rows share a piece with some that are done.
+            // The last rows share a piece with some that are done, or with what follows them.
             if whole_rows < rows {
-                for column in 0..columns.div_ceil(wide) {
-                    let mask = if column * wide == whole_columns { mask } else { None };
-                    patch.run::<S, N>(rows - tall, tall - rows % tall, column * wide, mask);
+                let first = rows.saturating_sub(tall);
+                Ahead::during(&mut ahead, usize::from(plan.far == TO) * columns.div_ceil(wide) * plan.unit_work);
+                let taken = whole_rows - first..rows - first;
+                for column in 0..whole_columns / wide {
+                    patch.run::<S, N>(first, taken.clone(), column * wide, None);
+                }
+                if whole_columns < columns {
+                    patch.run::<S, N>(first, taken, whole_columns, mask);
                 }
             }
         }
@@ -288,7 +367,7 @@ struct Patch<'a> {
 
 impl Patch<'_> {
     #[inline(always)]
-    unsafe fn run<S: Simd, N: Number<S>>(&self, row: usize, skipped: usize, column: usize, mask: Option<S::Mask>) {
+    unsafe fn run<S: Simd, N: Number<S>>(&self, row: usize, taken: Range<usize>, column: usize, mask: Option<S::Mask>) {
         let tall = PIECE / N::SIZE;
         let mut vectors = [S::zero(); 4];
         for i in 0..tall {
@@ -302,7 +381,7 @@ impl Patch<'_> {
             [vectors[2], vectors[3]] = first[1].zip::<8>(second[1]);
         }
         for i in 0..tall {
-            if i >= skipped {
+            if taken.contains(&i) {
                 N::write(
                     vectors[i],
                     self.to.offset(*self.targets.add(row + i)).add(column * N::SIZE),

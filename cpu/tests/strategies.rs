@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use einfold_cpu::{Axis, Beta, Blocks, Isa, Kernel, SCRATCH_ALIGN, Scalar, Step, Types, Update, choose};
+use einfold_cpu::{Axis, Beta, Blocks, Isa, Kernel, SCRATCH_ALIGN, Scalar, Step, Types, Update, Work, shortlist};
 use num_complex::{Complex, Complex32, Complex64};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -61,6 +61,8 @@ struct Case {
     conjugated: [bool; 2],
     blocks: Blocks,
     threads: usize,
+    fetches: bool,
+    streams: bool,
     /// Zero and one get their own code.
     alpha: i8,
     beta: i8,
@@ -84,11 +86,13 @@ fn cases() -> impl Strategy<Value = Case> {
         far_bytes: 8 << bits,
     });
     let blocks = prop_oneof![Just(Blocks::default()), tiny];
-    (axes, prop::bool::weighted(0.25), any::<[bool; 2]>(), blocks, select(vec![1, 1, 2, 3, 7]), 1..=2_i8, 0..=2_i8)
-        .prop_map(|(axes, unary, conjugated, blocks, threads, alpha, beta)| Case {
+    (axes, prop::bool::weighted(0.25), any::<[bool; 4]>(), blocks, select(vec![1, 1, 2, 3, 7]), 1..=2_i8, 0..=2_i8)
+        .prop_map(|(axes, unary, [a_bar, b_bar, fetches, streams], blocks, threads, alpha, beta)| Case {
             axes,
             unary,
-            conjugated,
+            conjugated: [a_bar, b_bar],
+            fetches,
+            streams,
             blocks,
             threads,
             alpha,
@@ -175,9 +179,12 @@ fn check<A: Element, B: Element, Out: Element, T: Element>(case: &Case) {
     );
 
     for isa in Isa::available() {
-        let chosen = choose(&step, isa, case.threads).strategy;
-        assert!(chosen.applies(&step));
-        let forced = einfold_cpu::Strategy::all();
+        let listed = shortlist(&step, isa, case.threads, &Work::GUESSES, 3);
+        assert!(!listed.is_empty() && listed.iter().all(|(it, _)| it.applies(&step)));
+        let forced = einfold_cpu::Strategy::all().flat_map(|it| {
+            let it = einfold_cpu::Strategy { fetches: case.fetches, ..it };
+            [it].into_iter().chain(case.streams.then_some(einfold_cpu::Strategy { streams: true, ..it }))
+        });
         for strategy in forced.map(|it| einfold_cpu::Strategy { blocks: case.blocks, threads: case.threads, ..it }) {
             let Some(kernel) = Kernel::new(&step, strategy, isa) else { continue };
             // All ones is NaN, which shows any use of scratch memory that was not written first.
@@ -232,6 +239,19 @@ matches_a_plain_loop! {
     #[cfg(feature = "half")] halves_compute_in_f64: half::f16, half::bf16, half::f16, f64; seed 14, 100 cases
     #[cfg(feature = "half")] halves_compute_in_complex32: half::f16, half::bf16, Complex32, Complex32; seed 15, 50 cases
     #[cfg(feature = "half")] halves_compute_in_complex64: half::f16, half::bf16, Complex64, Complex64; seed 16, 50 cases
+}
+
+#[test]
+fn a_strategy_is_found_by_its_name() {
+    let blocks = Blocks { depth: 64, run_bytes: 1024, ..Blocks::default() };
+    for usual in einfold_cpu::Strategy::all() {
+        for strategy in [usual, einfold_cpu::Strategy { fetches: true, streams: true, blocks, ..usual }] {
+            assert_eq!(einfold_cpu::Strategy::named(&strategy.to_string()), Some(strategy));
+        }
+    }
+    for unknown in ["", "inner", "outer/pack", "outer/depth-0", "outer/run-77"] {
+        assert_eq!(einfold_cpu::Strategy::named(unknown), None);
+    }
 }
 
 #[test]

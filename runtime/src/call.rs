@@ -11,7 +11,7 @@ use crate::mode::{AllSame, Allows, Mixed, Mode, Receives, Uniform};
 use crate::operand::{Operands, Output};
 use crate::route::{Evaluates, Picks, RouteOf, Updates};
 use crate::site::{Accepts, Counted, Fills, Fits, Infers, Unchecked, Written};
-use crate::{Context, Element, Error, Plan};
+use crate::{Context, Element, Error, Plan, Profile};
 
 /// What `einsum!` gives when it has no operands: a [`Call`] that borrows nothing.
 ///
@@ -196,6 +196,27 @@ impl<'a, E, M> Call<'a, E, M> {
         M: Mode<L::Elements> + Allows<L::Elements>,
     {
         self.request.explain::<M::Output, M::Compute>(&operands)
+    }
+
+    /// Evaluates several times, and says how long each step took, on which kernel, and how near that is to the peak.
+    ///
+    /// ```
+    /// use einfold::{einsum, ndarray::Array2};
+    ///
+    /// let a = Array2::<f32>::ones((50, 50));
+    /// let profile = einsum!("ij,jk,kl->il").profile((&a, &a, &a))?;
+    /// assert_eq!(profile.steps.len(), 2);
+    /// println!("{profile}");
+    /// # Ok::<(), einfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`eval`](Self::eval).
+    pub fn profile<L: Operands>(&self, operands: L) -> Result<Profile, Error>
+    where
+        M: Mode<L::Elements> + Allows<L::Elements>,
+    {
+        self.request.profile::<M::Output, M::Compute>(&operands)
     }
 
     /// The scalar products of the best path, when every extent is declared.

@@ -1,11 +1,12 @@
-//! The threads and the scratch memory that calls use.
+//! The threads, the tuning and the scratch memory that calls use.
 
 use std::num::NonZero;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::execute::memory::Buffer;
+use crate::{Error, Tuning};
 
-/// A limit on threads, and scratch memory that lives as long as the value. See [`Call::in_context`](crate::Call::in_context).
+/// A limit on threads, a [`Tuning`], and scratch memory that lives as long as the value. See [`Call::in_context`](crate::Call::in_context).
 ///
 /// Without one, a call uses the whole of the current rayon pool, and each calling thread keeps its last workspace if
 /// that is at most 256 MiB. A context keeps a workspace of any size for each call that has run in it at once.
@@ -23,6 +24,7 @@ use crate::execute::memory::Buffer;
 #[derive(Default)]
 pub struct Context {
     threads: Option<NonZero<usize>>,
+    tuning: Option<Tuning>,
     /// It is locked only to take or return one, never while a kernel runs.
     idle: Mutex<Vec<Buffer>>,
 }
@@ -35,7 +37,13 @@ impl Context {
 
     /// A context that uses at most so many of them, the caller included. With 1 it leaves rayon alone; 0 means all.
     pub const fn with_threads(threads: usize) -> Self {
-        Self { threads: NonZero::new(threads), idle: Mutex::new(Vec::new()) }
+        Self { threads: NonZero::new(threads), tuning: None, idle: Mutex::new(Vec::new()) }
+    }
+
+    /// Chooses kernels by this tuning instead of the process's.
+    #[must_use]
+    pub fn tuned(self, tuning: Tuning) -> Self {
+        Self { tuning: Some(tuning), ..self }
     }
 
     /// The scratch memory that it holds between calls.
@@ -53,6 +61,16 @@ impl Context {
             1 => 1,
             most => most.min(rayon::current_num_threads()),
         }
+    }
+
+    pub(crate) fn tuning(context: Option<&Self>) -> Result<&Tuning, Error> {
+        context.and_then(|it| it.tuning.as_ref()).map_or_else(|| Tuning::of_process(), Ok)
+    }
+
+    /// What tells its tuning from others in a program's key.
+    #[inline]
+    pub(crate) fn tuning_serial(context: Option<&Self>) -> u64 {
+        context.and_then(|it| it.tuning.as_ref()).map_or(0, Tuning::serial)
     }
 
     pub(crate) fn idle(&self) -> MutexGuard<'_, Vec<Buffer>> {

@@ -51,4 +51,12 @@ pub enum Error {
     MemoryLimit { limit: usize, needed: usize },
     #[error("{}{cause}", path.as_ref().map_or(String::new(), |path| format!("{}: ", path.display())))]
     File { path: Option<PathBuf>, cause: String },
+    #[error("{cause}")]
+    Tuning { cause: String },
+}
+
+impl From<einfold_dispatch::Error> for Error {
+    fn from(error: einfold_dispatch::Error) -> Self {
+        Self::Tuning { cause: error.to_string() }
+    }
 }

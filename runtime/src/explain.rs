@@ -37,7 +37,7 @@ impl fmt::Display for Explanation<'_> {
             writeln!(f, "{slices} slices along `{labels}`, with {:.2} times the products", plan.overhead())?;
         }
 
-        let rows = self.rows();
+        let rows: Vec<_> = self.rows().into_iter().map(|(_, row)| row).collect();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
         let widths = [0, 1, 2, 3].map(|column| width(column).min(MAX_WIDTH));
         for [tensors, equation, products, elements, kernel] in &rows {
@@ -72,7 +72,8 @@ impl fmt::Display for Explanation<'_> {
 }
 
 impl Explanation<'_> {
-    fn rows(&self) -> Vec<[String; 5]> {
+    /// The heading, and then each step's tensors, equation, products, elements and kernel.
+    pub(crate) fn rows(&self) -> Vec<(Option<Work>, [String; 5])> {
         let (network, path) = (&self.plan.network, self.plan.path());
         let (mut kernels, empty) = (self.kernels(), network.is_empty());
         let spell = |labels: &[Label]| self.plan.equation.spell(&Term { labels: labels.to_vec(), ellipsis: None });
@@ -80,7 +81,7 @@ impl Explanation<'_> {
         let extent = |label: Label| if self.plan.path.sliced().contains(&label) { 1 } else { network.extents()[label] };
         let size = |labels: &[Label]| labels.iter().try_fold(1_u128, |size, &it| size.checked_mul(extent(it) as u128));
         let elements = |labels: &[Label]| count(size(labels));
-        let mut rows = vec![["tensors", "step", "products", "elements", "kernel"].map(String::from)];
+        let mut rows = vec![(None, ["tensors", "step", "products", "elements", "kernel"].map(String::from))];
 
         let mut terms = Vec::new();
         for operand in 0..network.operands() {
@@ -89,7 +90,8 @@ impl Explanation<'_> {
             if kernel.is_some() || path.is_empty() {
                 let reduced = if path.is_empty() { network.output() } else { network.term(operand) };
                 let equation = format!("{}->{}", spell(&term), spell(reduced));
-                rows.push([operand.to_string(), equation, "0".into(), elements(reduced), kernel.unwrap_or_default()]);
+                let row = [operand.to_string(), equation, "0".into(), elements(reduced), kernel.unwrap_or_default()];
+                rows.push((Some(Work::Reduce(operand)), row));
                 term = reduced.to_vec();
             }
             terms.push(term);
@@ -105,13 +107,14 @@ impl Explanation<'_> {
             joined.sort_unstable();
             joined.dedup();
             let products = if empty { Some(0) } else { size(&joined) };
-            rows.push([
+            let row = [
                 format!("{left}, {right} -> {}", terms.len()),
                 format!("{},{}->{}", spell(&terms[left]), spell(&terms[right]), spell(labels)),
                 count(products),
                 elements(labels),
                 kernels.remove(&Work::Step(index)).unwrap_or_default(),
-            ]);
+            ];
+            rows.push((Some(Work::Step(index)), row));
             // The terms after this would have ever more labels.
             if size(&joined).is_none() {
                 break;

@@ -53,6 +53,8 @@ pub(crate) struct Options {
     pub(crate) complex_factors: bool,
     /// Whether the exponent is carried apart.
     pub(crate) scaled: bool,
+    /// The serial number of a context's tuning, or 0.
+    pub(crate) tuning: u64,
 }
 
 /// Whose equation a program runs.

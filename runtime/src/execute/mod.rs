@@ -25,6 +25,7 @@ use crate::explain::Explanation;
 use crate::lower::{Layout, Program, Target};
 use crate::operand::shape::Unknown;
 use crate::operand::{Operand, Operands, Output, Visitor};
+use crate::profile::{Clock, Profile};
 use crate::result::ResultRank;
 use crate::{Context, Element, Error, Plan};
 use cache::{Comparing, Describe, Describing, Entry, Options};
@@ -140,6 +141,7 @@ impl<'a> Request<'a> {
             strict: self.strict,
             complex_factors: factors.are_complex(),
             scaled: false,
+            tuning: Context::tuning_serial(self.context),
         };
         let mut shared = None;
         let program = self.program(&Tensors { operands, output: Some(&*output) }, options, &mut shared)?;
@@ -152,14 +154,44 @@ impl<'a> Request<'a> {
 
     /// The plan and the kernels that [`eval`](Self::eval) would use.
     pub(crate) fn explain<T: Element, C: Compute>(&self, operands: &impl Operands) -> Result<String, Error> {
-        let (plan, program) =
-            self.lower(layouts(&Tensors::without_output(operands)), self.options_for_new::<T, C>())?;
+        let (plan, program) = self.lower_for_new::<T, C>(operands)?;
         Ok(Explanation { plan: &plan, program: Ok(&program), scalar: C::SCALAR, result: T::SCALAR }.to_string())
+    }
+
+    /// The plan and the program of [`eval`](Self::eval), made afresh.
+    pub(crate) fn lower_for_new<T: Element, C: Compute>(
+        &self,
+        operands: &impl Operands,
+    ) -> Result<(Cow<'a, Plan>, Program), Error> {
+        self.lower(layouts(&Tensors::without_output(operands)), self.options_for_new::<T, C>())
+    }
+
+    /// Runs that program a few times, with a clock on each kernel.
+    pub(crate) fn profile<T: Element, C: Compute>(&self, operands: &impl Operands) -> Result<Profile, Error> {
+        let (plan, program) = self.lower_for_new::<T, C>(operands)?;
+        let mut scratch = Scratch::new(self.context);
+        let (mut result, workspace) =
+            memory::new_result::<T>(program.output_elements, program.workspace_bytes, &mut scratch)?;
+        let explanation = Explanation { plan: &plan, program: Ok(&program), scalar: C::SCALAR, result: T::SCALAR };
+        // SAFETY: as in `new_result`.
+        let mut clocked = |clock: &Clock| unsafe {
+            run::with_bases(&program, operands, result.as_mut_ptr().cast(), workspace, |bases| {
+                stages::Staged::clocked(&program, bases, self.source.slices(), clock);
+            });
+        };
+        Profile::measure(&explanation, Context::threads(self.context), &mut clocked)
     }
 
     fn options_for_new<T: Element, C: Compute>(&self) -> Options {
         let (compute, new_result) = (C::SCALAR, Some(T::SCALAR));
-        Options { compute, new_result, strict: self.strict, complex_factors: false, scaled: false }
+        Options {
+            compute,
+            new_result,
+            strict: self.strict,
+            complex_factors: false,
+            scaled: false,
+            tuning: Context::tuning_serial(self.context),
+        }
     }
 
     /// The program for some tensors. If it comes from the store, `shared` keeps it alive.
@@ -255,6 +287,7 @@ impl<'a> Request<'a> {
             complex_factors: options.complex_factors,
             scaled: options.scaled,
             limit: plan.memory_limit(),
+            tuning: Context::tuning(self.context)?,
             threads: &|| Context::threads(self.context),
         })?;
         Ok((plan, program))

@@ -23,6 +23,22 @@ pub(super) unsafe fn run(
     update: &Update,
     request: &Request<'_>,
 ) -> i64 {
+    // SAFETY: passed on to the caller.
+    unsafe { with_bases(program, operands, output, workspace, |bases| bases.run(program, update, request)) }
+}
+
+/// Lists a call's base addresses for `then`.
+///
+/// # Safety
+/// As for [`run`].
+#[inline(always)]
+pub(super) unsafe fn with_bases<R>(
+    program: &Program,
+    operands: &impl Operands,
+    output: *mut u8,
+    workspace: *mut u8,
+    then: impl FnOnce(Bases) -> R,
+) -> R {
     static ZERO: [u64; 2] = [0; 2];
     let mut on_stack = [MaybeUninit::<*mut u8>::uninit(); Address::OPERANDS + MAX_TUPLE];
     // SAFETY: a program with more operands than the stack has room for has room in its workspace.
@@ -33,7 +49,7 @@ pub(super) unsafe fn run(
         bases.add(Address::OUTPUT).write(output);
         bases.add(Address::WORKSPACE).write(workspace);
         operands.visit(&mut Listing(bases.add(Address::OPERANDS)));
-        Bases(bases).run(program, update, request)
+        then(Bases(bases))
     }
 }
 

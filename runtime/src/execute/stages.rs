@@ -4,12 +4,14 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Instant;
 
 use einfold_cpu::{Update, share};
 
 use super::exponent;
 use super::run::Bases;
 use crate::lower::{Chunks, Program, Stage};
+use crate::profile::Clock;
 
 /// One call of a program.
 ///
@@ -20,6 +22,7 @@ pub(super) struct Staged<'a> {
     pub(super) bases: Bases,
     /// The slices to run.
     pub(super) slices: Range<u64>,
+    clock: Option<&'a Clock>,
 }
 
 /// Which run of an op is meant.
@@ -35,7 +38,14 @@ impl<'a> Staged<'a> {
     /// As for [`run`](super::run::run). The slices are the plan's.
     #[inline(never)]
     pub(super) unsafe fn run(program: &'a Program, bases: Bases, update: &Update, slices: Range<u64>) -> i64 {
-        exponent::stated(Self { program, bases, slices }.stages(&program.stages, At::default(), update))
+        exponent::stated(Self { program, bases, slices, clock: None }.stages(&program.stages, At::default(), update))
+    }
+
+    /// The same for any program, as an overwrite with each op on the clock.
+    pub(super) unsafe fn clocked(program: &'a Program, bases: Bases, slices: Range<u64>, clock: &'a Clock) {
+        let in_order = [Stage::Ops(0..program.ops.len())];
+        let stages = if program.stages.is_empty() { &in_order } else { &program.stages[..] };
+        Self { program, bases, slices, clock: Some(clock) }.stages(stages, At::default(), &Update::OVERWRITE);
     }
 
     pub(super) unsafe fn stages(&self, stages: &[Stage], at: At, update: &Update) -> i64 {
@@ -81,7 +91,9 @@ impl<'a> Staged<'a> {
             self.bases.find(&op.addresses[slot]).wrapping_offset(op.addresses[slot].shift(seat, at.number))
         };
         let out = find(2, out_seat);
+        let started = self.clock.map(|clock| (clock, Instant::now()));
         op.kernel.run(find(0, at.seat), find(1, at.seat), out, update, find(3, at.seat));
+        started.inspect(|(clock, started)| clock.add(op, at.seat, started.elapsed()));
         op.scales.map_or(0, |(scalar, bytes)| exponent::take(scalar, out, bytes))
     }
 

@@ -21,7 +21,7 @@ use crate::operand::{MAX_TUPLE, Operand, Operands, Output, Visitor};
 use crate::result::{Plain, ResultRank};
 use crate::route::NewArray;
 use crate::site::{Fills, Infers, Written};
-use crate::{Context, Element, Error};
+use crate::{Context, Element, Error, Tuning};
 use loops::{Input, Run};
 use program::{Expected, MAX_BYTES, MAX_SCRATCH_BYTES, Place, Program};
 
@@ -102,7 +102,13 @@ where
             gathered.run(out, 0, 1, Factors::OVERWRITE);
         } else {
             let mut result = Uninit::<P, T> { origin: out, program: PhantomData };
-            let done = request.update(operands, &mut result, &Factors::<P::Compute>::OVERWRITE);
+            let mut update =
+                |request: &Request<'_>| request.update(operands, &mut result, &Factors::<P::Compute>::OVERWRITE);
+            // A plain value has no room for an error, and the environment may name a table that cannot be used.
+            let done = update(request).or_else(|_| {
+                let context = Context::new().tuned(Tuning::built_in());
+                update(&Request { context: Some(&context), ..*request })
+            });
             done.expect("the types fit the equation, and the workspace is small");
         }
     }

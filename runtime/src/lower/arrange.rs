@@ -1,10 +1,8 @@
 //! Choosing the intermediates' layouts, which decide what the steps on either side have to pack.
 
-use std::collections::HashMap;
-
-use einfold_cpu::{Choice, Isa, Step};
 use einfold_planner::Label;
 
+use super::chooser::Chooser;
 use super::graph::{Graph, Node};
 
 /// Up to this many nodes, every layout is searched for. Beyond, only those whose steps repay the search.
@@ -12,31 +10,6 @@ const FEW_NODES: usize = 8;
 
 /// Roughly what the search for one layout costs.
 const SEARCH_CYCLES: f64 = 200_000.0;
-
-/// Picks the steps' strategies, and remembers them: large networks repeat the same few steps.
-pub(super) struct Chooser {
-    pub(super) isa: Isa,
-    known: HashMap<Step, Choice>,
-}
-
-impl Chooser {
-    pub(super) fn new() -> Self {
-        Self { isa: Isa::best(), known: HashMap::new() }
-    }
-
-    /// The choice for as many threads as the step can use.
-    pub(super) fn choose(&mut self, step: Step) -> Choice {
-        *self.known.entry(step).or_insert_with_key(|step| einfold_cpu::choose(step, self.isa, usize::MAX))
-    }
-
-    pub(super) fn cycles(&mut self, graph: &Graph, node: &Node) -> f64 {
-        self.choose(graph.step(node)).cycles
-    }
-
-    fn total(&mut self, graph: &Graph) -> f64 {
-        graph.nodes.iter().map(|node| self.cycles(graph, node)).sum()
-    }
-}
 
 /// Lays out every intermediate, and returns the estimated cycles of all nodes.
 pub(super) fn arrange(graph: &mut Graph, chooser: &mut Chooser) -> f64 {
@@ -79,7 +52,7 @@ fn descend(graph: &mut Graph, chooser: &mut Chooser, fastest: Option<Label>) -> 
         }
         graph.lay_out(maker.out, &best.1);
     }
-    chooser.total(graph)
+    graph.nodes.iter().map(|node| chooser.cycles(graph, node)).sum()
 }
 
 /// The layouts that a node writes most easily: one input's own labels, then the other's, then the shared ones.

@@ -2,7 +2,8 @@
 
 use einfold_planner::Label;
 
-use super::arrange::{Chooser, arrange};
+use super::arrange::arrange;
+use super::chooser::Chooser;
 use super::graph::{Graph, Node};
 
 /// What the largest intermediate of a chunk should fit in. The larger size serves steps that need width to be fast.

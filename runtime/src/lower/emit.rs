@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use einfold_cpu::CYCLES_PER_THREAD;
 use einfold_planner::Network;
 
-use super::arrange::Chooser;
+use super::chooser::Chooser;
 use super::chunks::Chunking;
 use super::graph::{Graph, Node};
 use super::kernels::Kernels;
@@ -128,7 +127,8 @@ impl<'a> Emitter<'a> {
         let mut nodes = nodes.iter().map(|node| (*node, self.kernels.chooser.cycles(graph, node))).collect();
         let mut stages = Vec::new();
         while stages.len() < MOST_FORKS
-            && let Some(tasks) = forks::take(graph, &mut nodes, self.room.threads)
+            && let Some(tasks) =
+                forks::take(graph, &mut nodes, self.room.threads, self.kernels.chooser.cycles_per_thread())
         {
             stages.push(self.fork(graph, &tasks));
         }
@@ -222,7 +222,7 @@ impl<'a> Emitter<'a> {
     /// How many threads some nodes repay, if they run so many times.
     fn worthwhile_seats(&mut self, graph: &Graph, nodes: &[Node], times: u64) -> usize {
         let cycles: f64 = nodes.iter().map(|node| self.kernels.chooser.cycles(graph, node)).sum();
-        let repaid = (cycles * times as f64 / CYCLES_PER_THREAD) as u64;
+        let repaid = (cycles * times as f64 / self.kernels.chooser.cycles_per_thread()) as u64;
         times.min(repaid).clamp(1, self.room.threads as u64) as usize
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use einfold_cpu::CYCLES_PER_THREAD;
 use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Node};
@@ -20,10 +19,16 @@ const TASKS_PER_THREAD: usize = 4;
 const WAITING_BYTES: usize = 1 << 20;
 
 /// Takes whole subtrees out of `nodes`, each of which has its estimated cycles, if it pays to run them side by side
-/// before the rest. They come back as tasks, the same number for each thread.
-pub(super) fn take(graph: &Graph, nodes: &mut Vec<(Node, f64)>, threads: usize) -> Option<Vec<Vec<Node>>> {
+/// before the rest. They come back as tasks, the same number for each thread. Less work than `per_thread`
+/// does not repay a thread.
+pub(super) fn take(
+    graph: &Graph,
+    nodes: &mut Vec<(Node, f64)>,
+    threads: usize,
+    per_thread: f64,
+) -> Option<Vec<Vec<Node>>> {
     let forest = Forest::new(nodes);
-    let roots = forest.best_cut(graph, nodes, threads)?;
+    let roots = forest.best_cut(graph, nodes, threads, per_thread)?;
 
     // The longest first, each to the thread that has least so far.
     let mut loads = vec![0.0_f64; threads];
@@ -45,8 +50,8 @@ pub(super) fn take(graph: &Graph, nodes: &mut Vec<(Node, f64)>, threads: usize) 
 }
 
 /// The cycles of a step that shares its work between threads itself.
-fn shared_cycles(cycles: f64, threads: usize) -> f64 {
-    match threads.min((cycles / CYCLES_PER_THREAD) as usize) {
+fn shared_cycles(cycles: f64, threads: usize, per_thread: f64) -> f64 {
+    match threads.min((cycles / per_thread) as usize) {
         ..2 => cycles,
         threads => MEETING_CYCLES + cycles * (UNSHARED + (1.0 - UNSHARED) / threads as f64),
     }
@@ -79,7 +84,7 @@ impl Forest {
 
     /// The subtrees that should take least time together with the rest, longest first. Starting from the whole trees,
     /// it keeps handing the longest one's root to the rest.
-    fn best_cut(&self, graph: &Graph, nodes: &[(Node, f64)], threads: usize) -> Option<Vec<usize>> {
+    fn best_cut(&self, graph: &Graph, nodes: &[(Node, f64)], threads: usize, per_thread: f64) -> Option<Vec<usize>> {
         let bytes = |node: usize| graph.bytes(nodes[node].0.out) as f64;
         let most_bytes = (0..nodes.len()).map(bytes).fold(0.0, f64::max) * threads as f64 + WAITING_BYTES as f64;
         let entry = |node: usize| (self.totals[node] as u128, node);
@@ -93,9 +98,9 @@ impl Forest {
         let (mut cut, mut rest) = (whole.clone(), 0.0);
         let mut forked: f64 = whole.iter().map(|&(_, root)| self.totals[root]).sum();
         let mut waiting: f64 = whole.iter().map(|&(_, root)| bytes(root)).sum();
-        let mut best = (nodes.iter().map(|&(_, cycles)| shared_cycles(cycles, threads)).sum::<f64>(), None);
+        let mut best = (nodes.iter().map(|&(_, cycles)| shared_cycles(cycles, threads, per_thread)).sum::<f64>(), None);
         for descents in 0.. {
-            if forked < 2.0 * CYCLES_PER_THREAD || rest >= best.0 {
+            if forked < 2.0 * per_thread || rest >= best.0 {
                 break;
             }
             let longest = || cut.iter().rev().map(|&(_, root)| self.totals[root]);
@@ -107,7 +112,7 @@ impl Forest {
                 best = (cycles, Some(descents));
             }
             let Some(root) = descend(&mut cut) else { break };
-            rest += shared_cycles(nodes[root].1, threads);
+            rest += shared_cycles(nodes[root].1, threads, per_thread);
             forked -= nodes[root].1;
             waiting += self.children(root).map(bytes).sum::<f64>() - bytes(root);
         }

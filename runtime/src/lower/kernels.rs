@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use einfold_cpu::{Blocks, Kernel, Step, Strategy};
+use einfold_cpu::{Blocks, Isa, Kernel, Step, Strategy};
 use rustc_hash::FxHashMap;
 
-use super::arrange::Chooser;
+use super::chooser::Chooser;
 
 /// How many times the blocks can be halved. They are then a few cache lines.
 const HALVINGS: u32 = 10;
@@ -25,10 +25,9 @@ impl<'a> Kernels<'a> {
     /// The chosen strategy, with smaller blocks if it must, or else the one that packs least.
     pub(super) fn compile(&mut self, step: Step, threads: usize) -> Arc<Kernel> {
         let kernel = self.known.entry((step, threads)).or_insert_with_key(|(step, _)| {
-            let chosen = (self.most_scratch > 0).then(|| self.chooser.choose(step.clone()).strategy);
+            let chosen = (self.most_scratch > 0).then(|| self.chooser.strategy(step, threads));
             let compile = |strategy: Strategy, halvings| {
-                let (blocks, threads) = (halved(strategy.blocks, halvings), strategy.threads.min(threads));
-                Kernel::new(step, Strategy { blocks, threads, ..strategy }, self.chooser.isa)
+                Kernel::new(step, Strategy { blocks: halved(strategy.blocks, halvings), ..strategy }, Isa::best())
             };
             let fitting = (0..=HALVINGS)
                 .filter_map(|halvings| compile(chosen?, halvings))

@@ -1,6 +1,7 @@
 //! Path → Program: for given element types and strides, the kernels, the intermediates' layouts and one workspace.
 
 mod arrange;
+mod chooser;
 mod chunks;
 mod emit;
 mod forks;
@@ -13,8 +14,8 @@ mod workspace;
 use einfold_cpu::Scalar;
 use einfold_planner::{Network, Path};
 
-use crate::Error;
-use arrange::Chooser;
+use crate::{Error, Tuning};
+use chooser::Chooser;
 use emit::{Room, emit};
 use graph::Graph;
 pub(crate) use graph::slice_order;
@@ -32,6 +33,7 @@ pub(crate) struct Target<'a> {
     pub(crate) scaled: bool,
     /// The most bytes of the result and the workspace together.
     pub(crate) limit: Option<usize>,
+    pub(crate) tuning: &'a Tuning,
     /// Asked only if the work is worth sharing, because asking rayon starts its pool.
     pub(crate) threads: &'a dyn Fn() -> usize,
 }
@@ -60,10 +62,10 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     if network.output_shape().contains(&0) {
         return Ok(emit::nothing(network));
     }
-    let mut chooser = Chooser::new();
+    let mut chooser = Chooser::new(target.tuning);
     let mut graph = Graph::new(network, path, target)?;
     let cycles = arrange::arrange(&mut graph, &mut chooser) * graph.slices() as f64;
-    let asked = (cycles >= 2.0 * einfold_cpu::CYCLES_PER_THREAD).then(target.threads);
+    let asked = (cycles >= 2.0 * chooser.cycles_per_thread()).then(target.threads);
     let threads = asked.unwrap_or(1);
     let chunked = chunks::choose(&graph, &mut chooser, cycles, threads);
 
@@ -99,5 +101,11 @@ pub(crate) fn least_bytes(network: &Network, path: &Path, target: &Target<'_>) -
     if network.output_shape().contains(&0) {
         return Ok(0);
     }
-    Ok(target.peak_bytes(&emit(network, &Graph::new(network, path, target)?, None, Room::LEAST, &mut Chooser::new())))
+    Ok(target.peak_bytes(&emit(
+        network,
+        &Graph::new(network, path, target)?,
+        None,
+        Room::LEAST,
+        &mut Chooser::new(target.tuning),
+    )))
 }

@@ -6,9 +6,9 @@
 use einfold_cpu::Scalar;
 use einfold_planner::{Equation, Label, MemoryError, Network, Path, Search};
 
-use crate::Error;
 use crate::execute::exponent;
 use crate::lower::{self, Layout, Target};
+use crate::{Context, Error};
 
 /// The kernels get an eighth of what the result leaves of a limit, but need no more than this.
 const KERNEL_BYTES: u128 = 256 << 20;
@@ -30,6 +30,7 @@ impl Memory {
         self,
         shapes: &[Vec<usize>],
         network: &Network,
+        context: Option<&Context>,
         lower: impl FnOnce(&Target<'_>) -> Result<R, Error>,
     ) -> Result<R, Error> {
         let layout = |shape: &Vec<usize>| Layout::row_major("an operand", self.element, shape);
@@ -40,7 +41,8 @@ impl Memory {
             complex_factors: false,
             scaled: self.scaled && exponent::is_carried_for(self.element),
             limit: self.limit,
-            threads: &rayon::current_num_threads,
+            tuning: Context::tuning(context)?,
+            threads: &|| Context::threads(context),
         })
     }
 }
@@ -121,7 +123,7 @@ impl Problem<'_> {
     /// The least that the path can run in, or `None` if an intermediate is too large to address.
     fn workspace_bytes(&self, path: &Path) -> Result<Option<u128>, Error> {
         let least = |target: &Target<'_>| Ok(lower::least_bytes(self.network, path, target).ok());
-        let bytes = self.memory.row_major(self.shapes, self.network, least)?;
+        let bytes = self.memory.row_major(self.shapes, self.network, None, least)?;
         Ok(bytes.map(|bytes| (bytes as u128).saturating_sub(self.result_bytes())))
     }
 

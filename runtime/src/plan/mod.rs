@@ -25,7 +25,7 @@ use crate::explain::Explanation;
 use crate::lower::{self, Program, Target};
 use crate::mode::AllSame;
 use crate::operand::{Operands, Output};
-use crate::{Call, Element, Error};
+use crate::{Call, Context, Element, Error};
 use fit::Memory;
 
 /// An equation with its operands' shapes and the path chosen for them. It prints as a table of its steps.
@@ -137,7 +137,7 @@ impl Plan {
     /// The bytes of the result and the workspace, for row-major operands of its [element](PlanBuilder::element) type
     /// on the current rayon pool. It compiles the kernels to find out. `None` if they are too large to address.
     pub fn peak_bytes(&self) -> Option<usize> {
-        let program = self.lower_row_major().ok()?;
+        let program = self.lower_row_major(None).ok()?;
         program.workspace_bytes.checked_add(program.output_elements * self.memory.element.size())
     }
 
@@ -242,8 +242,8 @@ impl Plan {
         lower::lower(&self.network, &self.path, target)
     }
 
-    fn lower_row_major(&self) -> Result<Program, Error> {
-        self.memory.row_major(&self.shapes, &self.network, |target| self.lower(target))
+    pub(crate) fn lower_row_major(&self, context: Option<&Context>) -> Result<Program, Error> {
+        self.memory.row_major(&self.shapes, &self.network, context, |target| self.lower(target))
     }
 }
 
@@ -252,7 +252,7 @@ impl fmt::Display for Plan {
     /// [`Call::explain`] takes real operands.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scalar = self.memory.element;
-        Explanation { plan: self, program: self.lower_row_major().as_ref(), scalar, result: scalar }.fmt(f)
+        Explanation { plan: self, program: self.lower_row_major(None).as_ref(), scalar, result: scalar }.fmt(f)
     }
 }
 

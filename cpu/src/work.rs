@@ -1,0 +1,350 @@
+//! Counting each kind of work that a strategy does for a step. What each kind costs is measured, and kept in tables.
+
+use std::ops::{Index, IndexMut};
+
+use crate::blocking::Blocking;
+use crate::caches::CACHES;
+use crate::geometry::{Geometry, Role};
+use crate::packing::{Move, Packing, Part};
+use crate::simd::{LINE, PIECE};
+use crate::step::{A, B, OUT};
+use crate::table::merge;
+use crate::tile::{self, Read};
+use crate::transfer::{FROM, Method, TO};
+use crate::{Form, Isa, Scalar, Step, Strategy};
+
+const PAGE: usize = 4096;
+
+/// What one of each kind of [`Work`] costs, in any unit.
+pub type Costs = [f64; Work::KINDS];
+
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident = $cycles:literal,)*) => {
+        /// Stored tables list the counts in this order: a change to them raises [`VERSION`](crate::VERSION).
+        #[derive(Clone, Copy)]
+        pub(crate) enum Kind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl Work {
+            /// How many kinds there are.
+            pub const KINDS: usize = [$($cycles),*].len();
+            /// A guess at the cycles that one of each takes, for a machine that nobody has measured.
+            pub const GUESSES: Costs = [$($cycles),*];
+        }
+    };
+}
+
+kinds! {
+    /// A multiplication and addition of whole registers.
+    Product = 0.75,
+    /// A cycle that integer products, or conversions, take beyond that.
+    Extra = 1.0,
+    /// A tile's load.
+    Load = 0.4,
+    /// A cycle in which a tile with few sums or many loads cannot multiply.
+    Stall = 0.5,
+    MaskedLoad = 6.0,
+    Tile = 12.0,
+    /// The start of a tile's innermost loop.
+    Loop = 2.0,
+    /// A vector of sums that is written.
+    Sum = 1.2,
+    /// One that is cut short, or folded to an element.
+    MaskedSum = 1.0,
+    Block = 40.0,
+    /// A block's packing or unpacking, however small.
+    Move = 80.0,
+    /// A vector that moves as part of a run.
+    Copied = 1.5,
+    /// Such a run.
+    Run = 3.5,
+    /// A shuffle or a partial load in a transpose.
+    Transposed = 1.8,
+    /// An element that moves alone.
+    Single = 1.3,
+    /// A line of a move that does not fit the first-level cache.
+    Spilled = 1.2,
+    /// A line that a tile reads again, because a stride of a power of two crowded it out.
+    Crowded = 0.3,
+    /// A page that a tile crosses to.
+    Page = 0.6,
+    /// A line of a block that does not fit the core's own caches.
+    Overflowed = 3.0,
+    /// A line from the shared cache that the thread waits for.
+    SharedLine = 1.0,
+    /// The same from memory.
+    FarLine = 8.0,
+    /// The cycles of such lines that can pass during other work, if tiles read them.
+    HiddenInPlace = 0.5,
+    /// The same if a move reads them.
+    HiddenMoved = 0.9,
+    /// The same if they are fetched a block ahead.
+    HiddenFetched = 0.4,
+    /// A tile's start on a run beyond the core's caches, which the processor does not foresee.
+    Jump = 13.0,
+    /// A line that is asked for a block ahead.
+    Fetched = 3.0,
+    /// A line that is written past the caches.
+    Streamed = 6.0,
+    /// A line that is written through them, and goes on to memory.
+    Written = 3.0,
+    /// The sharing of a step between threads.
+    Team = 7000.0,
+}
+
+/// How much of each kind of work falls to the busiest thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Work([f64; Self::KINDS]);
+
+impl Index<Kind> for Work {
+    type Output = f64;
+
+    fn index(&self, kind: Kind) -> &f64 {
+        &self.0[kind as usize]
+    }
+}
+
+impl IndexMut<Kind> for Work {
+    fn index_mut(&mut self, kind: Kind) -> &mut f64 {
+        &mut self.0[kind as usize]
+    }
+}
+
+impl Work {
+    /// For a strategy that applies to the step.
+    pub fn of(step: &Step, strategy: &Strategy, isa: Isa) -> Self {
+        Self::count(&Blocking::new(Geometry::new(step, strategy, isa), strategy), strategy.threads)
+    }
+
+    /// The count of each kind, to the nearest whole number.
+    pub fn counts(&self) -> [usize; Self::KINDS] {
+        self.0.map(|count| (count + 0.5) as usize)
+    }
+
+    /// What all of it costs.
+    pub fn cost(&self, costs: &Costs) -> f64 {
+        self.0.iter().zip(costs).map(|(count, cost)| count * cost).sum()
+    }
+
+    pub(crate) fn count(blocking: &Blocking, threads: usize) -> Self {
+        let geometry = &blocking.geometry;
+        let extents: Vec<_> = geometry.dims.iter().map(|dim| dim.block).collect();
+        let part = &Packing::new(blocking).parts(&extents)[0];
+        let blocks: f64 = geometry.dims.iter().map(|dim| dim.extent as f64 / dim.block as f64).product();
+        let units = blocking.units();
+        let threads = threads.clamp(1, units);
+        let visits = [A, B, OUT].map(|tensor| visits(blocking, tensor, blocks, threads));
+
+        let mut work = Self([0.0; _]);
+        work[Kind::Block] = (blocking.output_blocks() * blocking.count(Role::Depth)) as f64;
+        match geometry.form {
+            Form::Copy => work.moves(blocking, part, Move::COPY, OUT, blocks),
+            _ => work.tiles(blocking, part, blocks),
+        }
+        for (tensor, it) in [(A, Move::pack(A)), (B, Move::pack(B)), (OUT, Move::UNPACK)] {
+            if blocking.packed[tensor] {
+                work.moves(blocking, part, it, tensor, visits[tensor]);
+            }
+        }
+        let share = units.div_ceil(threads) as f64 / units as f64;
+        work.0.iter_mut().for_each(|count| *count *= share);
+        work.traffic(blocking, visits, threads, share);
+        if blocking.parts > 1 {
+            // One thread adds up the parts, which it fetches from the others.
+            let lines = blocking.parts as f64 * geometry.bytes(OUT) / LINE as f64;
+            work[Kind::Overflowed] += 4.0 * lines;
+        }
+        work[Kind::Team] = f64::from(threads > 1);
+        work
+    }
+
+    fn tiles(&mut self, blocking: &Blocking, part: &Part, blocks: f64) {
+        let geometry = &blocking.geometry;
+        let (width, lanes, budget) = (geometry.routines.lanes, blocking.lane_length(), geometry.routines.budget);
+        let vectors = lanes.div_ceil(width);
+        let count = |role| {
+            if role == geometry.lane_role() { blocking.size(role) / lanes * vectors } else { blocking.size(role) }
+        };
+        let (rows, mut columns, mut repeats) = (count(Role::Row), count(Role::Column), count(Role::Batch));
+        let partial = !lanes.is_multiple_of(width) && !geometry.overlaps(lanes);
+        if partial && geometry.lane_role() == Role::Column {
+            (repeats, columns) = (repeats * columns / vectors, vectors);
+        }
+        let (steps, repeats) = (count(Role::Depth) as f64, repeats as f64 * blocks);
+        let mut depth: Vec<_> = part.seen(Role::Depth).collect();
+        merge(&mut depth);
+        let inner = match geometry.form {
+            Form::Dot => vectors,
+            _ => depth.iter().map(|it| it.extent).max().unwrap_or(1),
+        };
+
+        let [height, across] = geometry.tile;
+        let (strips, panels) = (rows.div_ceil(height) as f64, columns.div_ceil(across) as f64);
+        let (tiles, sums) = (repeats * strips * panels, repeats * (rows * columns) as f64);
+        let each_step = |count: &dyn Fn(usize, usize) -> f64| {
+            repeats * steps * geometry.over_tiles(rows, columns, geometry.tile, count)
+        };
+        self[Kind::Product] = each_step(&|sums, _| sums as f64);
+        self[Kind::Load] = each_step(&|_, loads| loads as f64);
+        self[Kind::Stall] = each_step(&|sums, loads| (tile::step_cycles(sums, loads) - 0.75 * sums as f64).max(0.0));
+        self[Kind::Tile] = tiles;
+        self[Kind::Loop] = tiles * steps / inner as f64;
+        self[Kind::Sum] = sums * if budget.complex { 2.0 } else { 1.0 };
+
+        // The share of the lanes' vectors that are cut short.
+        let masked = if partial && !budget.free_masks { 1.0 / vectors as f64 } else { 0.0 };
+        let b_loads = repeats * steps * strips * columns as f64;
+        self[Kind::MaskedLoad] = masked * if geometry.read() == Read::Element { b_loads } else { self[Kind::Load] };
+        self[Kind::MaskedSum] = sums * if geometry.form == Form::Dot { 2.0 } else { masked };
+        self[Kind::Extra] = match geometry.routines.scalar {
+            Scalar::I32 => 2.0 * self[Kind::Product],
+            Scalar::I64 => 5.0 * self[Kind::Product],
+            // A partial vector of halves goes through memory.
+            _ if budget.widens => b_loads * (1.0 + 25.0 * masked),
+            _ => 0.0,
+        };
+
+        if blocking.bytes(B) as f64 > CACHES.own / 2.0 {
+            // Each strip of tiles passes over one batch's part of `b`.
+            let batches = blocking.size(Role::Batch) / if geometry.form == Form::Batch { lanes.min(width) } else { 1 };
+            let bytes = blocking.bytes(B) as f64;
+            let lost = ramp(bytes / batches as f64 / CACHES.own, 0.5, 1.25);
+            self[Kind::Overflowed] = blocks * strips * bytes / LINE as f64 * lost / 2.0;
+        }
+
+        // An operand that is read in place again and again must stay in cache, which a long stride along the depth spoils.
+        for operand in [A, B] {
+            let stride = depth.iter().max_by_key(|it| it.extent).map_or(0, |it| it.strides[operand].unsigned_abs());
+            if geometry.form != Form::Dot && stride >= LINE && !blocking.packed[operand] {
+                let (reads, pages) = (steps * tiles, steps * stride.min(PAGE) as f64 / PAGE as f64);
+                self[Kind::Page] += reads * stride.min(PAGE) as f64 / PAGE as f64 * (pages / 64.0).min(1.5);
+                self[Kind::Crowded] += reads * (crowding(steps, stride) / 4.0).min(6.0);
+            }
+        }
+        let row_stride = part.seen(Role::Row).find(|it| it.extent > 1).map_or(0, |it| it.strides[OUT].unsigned_abs());
+        if !blocking.packed[OUT] && row_stride >= LINE && geometry.bytes(OUT) > blocking.blocks.near_bytes as f64 {
+            self[Kind::Crowded] += sums * crowding(height as f64, row_stride);
+        }
+    }
+
+    /// So many moves of a tensor's block.
+    fn moves(&mut self, blocking: &Blocking, part: &Part, it: Move, tensor: usize, visits: f64) {
+        let routines = &blocking.geometry.routines;
+        let (bytes, width) = (visits * blocking.bytes(tensor) as f64, routines.lanes);
+        let elements = bytes / routines.size as f64;
+        let load = part.load(it, blocking).peeled().next().expect("a load has a box");
+        let route = load.route(true);
+        let length = route.length(TO);
+        let (runs, vectors) = (elements / length as f64, elements / length as f64 * length.div_ceil(width) as f64);
+        let masked = if length.is_multiple_of(width) || routines.budget.free_masks { 0.0 } else { runs };
+        self[Kind::Move] += visits;
+        match route.method {
+            Method::Runs => {
+                self[Kind::Copied] += vectors + masked;
+                self[Kind::Run] += runs;
+            }
+            Method::Transpose => {
+                let (rows, tall) = (route.length(FROM), PIECE / routines.size);
+                let vectors = vectors * rows.next_multiple_of(tall) as f64 / rows as f64;
+                self[Kind::Transposed] += vectors * (1.0 + (width as f64).sqrt() / 2.0);
+                self[Kind::Copied] += 2.0 * masked;
+                self[Kind::Run] += 4.0 * runs / rows as f64;
+            }
+            Method::Elements => self[Kind::Single] += elements,
+        }
+        let staged = route.method != Method::Runs;
+        if load.scalars[FROM] != load.scalars[TO] {
+            self[Kind::Extra] +=
+                if length < width && route.method != Method::Transpose { 2.0 * elements } else { vectors };
+            self[Kind::Move] += visits * f64::from(staged);
+        }
+        if blocking.bytes(tensor) > blocking.blocks.near_bytes / 2 {
+            self[Kind::Spilled] += bytes / LINE as f64 * if load.streams && staged { 2.0 } else { 1.0 };
+        }
+    }
+
+    /// What comes from beyond the core's own caches. All other work has been counted.
+    fn traffic(&mut self, blocking: &Blocking, visits: [f64; 3], threads: usize, share: f64) {
+        let geometry = &blocking.geometry;
+        let all_bytes: f64 = [A, B, OUT].map(|tensor| geometry.bytes(tensor)).iter().sum();
+        if all_bytes <= CACHES.own / 2.0 {
+            return;
+        }
+        let beyond_core = |bytes: f64| ramp(bytes / CACHES.own, 0.75, 4.0);
+        let beyond_shared = |bytes: f64| ramp(bytes / CACHES.shared, 0.55, 2.2);
+        // Threads divide the waiting for memory, but not its bandwidth. A second one often brings its own shared cache.
+        let (far_share, per_cache) = (share.cbrt(), all_bytes / threads.min(2) as f64);
+        let by_move = |tensor: usize| blocking.packed[tensor] || geometry.form == Form::Copy;
+        let copies = |tensor: usize| if blocking.fetches_ahead(tensor) { 2.0 } else { 1.0 };
+        let held: f64 = [A, B, OUT].map(|tensor| copies(tensor) * blocking.bytes(tensor) as f64).iter().sum();
+
+        let other_work = self.cost(&Self::GUESSES);
+        let mut waits = [[0.0; 2]; 3];
+        for tensor in [A, B, OUT] {
+            let (whole, run) = (geometry.bytes(tensor), blocking.run_bytes(tensor) as f64);
+            let elements = visits[tensor] * (blocking.bytes(tensor) / geometry.routines.size) as f64;
+            let moved = elements * geometry.stored[tensor].size() as f64;
+            let lines = |bytes: f64| bytes / LINE as f64 + bytes / run * if run < LINE as f64 { 1.0 } else { 1.75 };
+            // The first visit finds what the whole step left behind, and later ones what this tensor did.
+            let again = (moved - whole).max(0.0);
+            let outer = whole * beyond_core(all_bytes / threads as f64) + again * beyond_core(whole);
+            let far = whole * beyond_shared(per_cache) + again * beyond_shared(whole);
+            let fetched = blocking.fetches_ahead(tensor);
+            if by_move(tensor) || fetched {
+                self[Kind::Overflowed] += share * moved / LINE as f64 * ramp(held / CACHES.own, 1.25, 5.0);
+            }
+            if tensor == OUT && blocking.streams {
+                self[Kind::Streamed] += share * (moved / LINE as f64 + 4.0 * moved / run);
+                continue;
+            }
+            if fetched {
+                self[Kind::Fetched] += share * lines(moved);
+            } else if !by_move(tensor) {
+                self[Kind::Jump] += share * (outer / 4.0 + far) / run.max(LINE as f64);
+            }
+            if tensor == OUT {
+                self[Kind::Written] += far_share * lines(far);
+            }
+            let wait = &mut waits[if fetched { 2 } else { usize::from(by_move(tensor)) }];
+            *wait = [wait[0] + share * lines(outer), wait[1] + far_share * lines(far)];
+        }
+
+        let cycles = |[shared, far]: [f64; 2]| 3.5 * shared + 9.0 * far;
+        let hidden = other_work / (other_work + 0.5 * waits.map(cycles).iter().sum::<f64>());
+        for (wait, kind) in waits.into_iter().zip([Kind::HiddenInPlace, Kind::HiddenMoved, Kind::HiddenFetched]) {
+            self[Kind::SharedLine] += wait[0] * (1.0 - hidden);
+            self[Kind::FarLine] += wait[1] * (1.0 - hidden);
+            self[kind] += cycles(wait) * hidden;
+        }
+    }
+}
+
+/// From 0 at `from` to 1 at `to`, by ratio.
+fn ramp(value: f64, from: f64, to: f64) -> f64 {
+    if value <= from { 0.0 } else { ((value / from).ln() / (to / from).ln()).min(1.0) }
+}
+
+/// How many times over so many lines, this far apart, fill the sets of the first-level cache that they fall in.
+fn crowding(lines: f64, stride: usize) -> f64 {
+    const WAYS: f64 = 8.0;
+    lines * (1 << stride.trailing_zeros().clamp(LINE.ilog2(), PAGE.ilog2())) as f64 / PAGE as f64 / WAYS
+}
+
+/// How many times a block of a tensor is brought in.
+fn visits(blocking: &Blocking, tensor: usize, blocks: f64, threads: usize) -> f64 {
+    let count = |role| blocking.count(role) as f64;
+    let repeats = match tensor {
+        _ if blocking.geometry.form == Form::Elementwise && tensor != OUT => 1.0,
+        A if count(Role::Depth) == 1.0 => count(Role::Column),
+        A => blocking.span as f64,
+        B if count(Role::Depth) * count(Role::Column) == 1.0 => count(Role::Row),
+        B => 1.0,
+        _ if blocking.packed[OUT] || blocking.bytes(OUT) * blocking.span <= blocking.blocks.middle_bytes => {
+            count(Role::Depth)
+        }
+        _ => 1.0,
+    };
+    // Every thread packs for itself.
+    (blocks / repeats).max(if tensor == OUT { 1.0 } else { threads as f64 })
+}
