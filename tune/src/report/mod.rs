@@ -104,12 +104,13 @@ impl<'a> Report<'a> {
 
     fn summary(&self) -> String {
         let (trials, stop) = (self.history.entries.len(), self.history.stop);
-        let space = self.history.domain.count().map_or(String::new(), |count| format!(" of {count} points"));
+        let space = self.history.points.map_or(String::new(), |count| format!(" of {count} points"));
         let stop = match stop {
             Stop::Budget => "the budget is used up",
             Stop::TimeLimit => "the time is used up",
             Stop::SpaceExhausted => "the space is exhausted",
             Stop::Caller => "it was finished early",
+            Stop::Unknown => "read from a log",
         };
         format!("{trials} tried{space}, {} failed; {stop}.", trials - self.leaders.len())
     }

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
 use rand::RngExt;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Error, Rng};
 
@@ -102,6 +102,28 @@ impl Axis {
         if self.interval?.1 { label.parse::<f32>().ok().map(f64::from) } else { label.parse().ok() }
     }
 
+    /// The axis with this [`description`](Self::description), of which the labels `seen` are known to be values.
+    pub(crate) fn described<'a>(name: &str, description: &'a str, seen: impl Iterator<Item = &'a str>) -> Option<Self> {
+        if let Some(list) = description.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+            let mut labels: Vec<_> = items(list).collect();
+            // A `Debug` written by hand may print commas and brackets of its own.
+            let mut known: FxHashSet<_> = labels.iter().copied().collect();
+            labels.extend(seen.filter(|&label| known.insert(label) && list.contains(label)));
+            return Self::discrete(name, labels.into_iter().map(String::from).collect()).ok();
+        }
+        let (kind, range) = description.strip_suffix(')')?.split_once('(')?;
+        let (low, high) = range.split_once("..=").and_then(|it| Some((it.0.parse().ok()?, it.1.parse().ok()?)))?;
+        let logarithmic = ["uniform", "log_uniform"].iter().position(|&it| it == kind)? == 1;
+        // The log does not name the type, but an `f32` prints as one.
+        let prints_narrow = |label: &str| label.parse::<f32>().is_ok_and(|it| format!("{it:?}") == label);
+        let narrow = [low, high].iter().all(|&it| f64::from(it as f32) == it) && { seen }.all(prints_narrow);
+        Some(Self {
+            name: name.into(),
+            labels: Vec::new(),
+            interval: Some((Interval { low, high, logarithmic }, narrow)),
+        })
+    }
+
     /// What identifies it in a log.
     pub(crate) fn description(&self) -> String {
         match self.interval {
@@ -110,6 +132,25 @@ impl Axis {
             None => format!("[{}]", self.labels.join(", ")),
         }
     }
+}
+
+/// Cuts a list at the commas that are outside all brackets and quotes.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    let (mut depth, mut quote, mut escaped) = (0, None, false);
+    let separates = move |character| {
+        match (quote, character) {
+            _ if std::mem::take(&mut escaped) => {}
+            (Some(_), '\\') => escaped = true,
+            (Some(open), _) if open == character => quote = None,
+            (None, '"' | '\'') => quote = Some(character),
+            (None, '(' | '[' | '{') => depth += 1,
+            (None, ')' | ']' | '}') => depth -= 1,
+            (None, ',') => return depth == 0,
+            _ => {}
+        }
+        false
+    };
+    list.split(separates).map(str::trim)
 }
 
 /// The conversions from and to a coordinate.

@@ -47,6 +47,12 @@ pub(crate) struct Domain {
 }
 
 impl Domain {
+    /// Axes without conditions, and of no known size.
+    pub(crate) fn unlisted(axes: Vec<Axis>) -> Self {
+        let free = (0..axes.len()).collect();
+        Self { axes, tied: Vec::new(), free, listing: None, holds: Box::new(|_, _| true), conditions: String::new() }
+    }
+
     /// How many points there are, if they are listed and that fits a `u64`.
     fn size(&self) -> Option<u64> {
         self.combinations().filter(|&size| size < u64::MAX && self.axes.iter().all(|axis| axis.count().is_some()))
@@ -129,7 +135,8 @@ impl Domain {
 
     /// `name = value` for each axis that has more than one.
     pub(crate) fn describe(&self, point: &[f64]) -> String {
-        let shown = self.axes.iter().zip(point).filter(|(axis, _)| axis.count() != Some(1) || self.count() == Some(1));
+        let single = self.count() == Some(1) || self.axes.iter().all(|axis| axis.count() == Some(1));
+        let shown = self.axes.iter().zip(point).filter(|(axis, _)| axis.count() != Some(1) || single);
         shown.map(|(axis, &it)| format!("{} = {}", axis.name, axis.label(it))).collect::<Vec<_>>().join(", ")
     }
 }

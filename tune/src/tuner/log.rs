@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Outcome;
 use crate::Error;
-use crate::space::{Domain, Point};
+use crate::space::{Axis, Domain, Point};
 
 const FORMAT: &str = "einfold tuning log";
 const VERSION: u32 = 1;
 
 /// The first line: whose log it is.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Header {
     format: String,
     version: u32,
@@ -114,54 +114,13 @@ impl Log {
 
         let mut bytes = Vec::new();
         log.file.lock().and_then(|()| log.file.read_to_end(&mut bytes)).map_err(failed)?;
-        let records = log.parse(&String::from_utf8_lossy(&bytes), &header, domain)?;
+        let contents = parse(path, &bytes, |found| found.difference(&header))?;
+        let records = contents.map(|(_, lines)| records(path, lines, domain)).transpose()?;
         if records.is_none() {
             log.write(&header).map_err(failed)?;
         }
         log.file.unlock().map_err(failed)?;
         Ok((log, records.unwrap_or_default()))
-    }
-
-    /// `None` if there is no whole header yet.
-    fn parse(&self, text: &str, wanted: &Header, domain: &Domain) -> Result<Option<Vec<Record>>, Error> {
-        let numbers: Vec<FxHashMap<&str, usize>> =
-            domain.axes.iter().map(|axis| axis.labels.iter().map(String::as_str).zip(0..).collect()).collect();
-        let mut records: Option<Vec<Record>> = None;
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-            let damaged = |problem: String| Error::DamagedLog { path: self.path.clone(), line: number, problem };
-            let cut_short =
-                |error: &serde_json::Error| error.is_eof() && (line.trim().is_empty() || line.starts_with('{'));
-            let Some(records) = &mut records else {
-                match serde_json::from_str::<Header>(line).map(|header| header.difference(wanted)) {
-                    Ok(Some(difference)) => return Err(Error::ForeignLog { path: self.path.clone(), difference }),
-                    Ok(None) => records = Some(Vec::new()),
-                    Err(error) if cut_short(&error) && is_start_of_header(line) => {}
-                    Err(error) => return Err(damaged(format!("it does not begin as a tuning log does ({error})"))),
-                }
-                continue;
-            };
-            let Line { kind, config, cost, failure } = match serde_json::from_str(line) {
-                Err(error) if cut_short(&error) => continue,
-                parsed => parsed.map_err(|error| damaged(error.to_string()))?,
-            };
-            let coordinate = |(axis, numbers): (&crate::space::Axis, &FxHashMap<&str, usize>)| {
-                let label = config.get(&axis.name)?;
-                if axis.count().is_some() { numbers.get(&**label).map(|&it| it as f64) } else { axis.parse(label) }
-            };
-            let point: Option<Point> = domain.axes.iter().zip(&numbers).map(coordinate).collect();
-            let Some(point) = point.filter(|point| domain.contains(point)) else {
-                return Err(Error::ForeignLog {
-                    path: self.path.clone(),
-                    difference: format!("the point at line {number} is not in the space"),
-                });
-            };
-            let outcome = cost
-                .map(Ok)
-                .or(failure.map(Err))
-                .ok_or_else(|| damaged("it has neither a cost nor a failure".into()))?;
-            records.push(Record { kind, point, outcome });
-        }
-        Ok(records)
     }
 
     pub(super) fn append(
@@ -187,6 +146,76 @@ impl Log {
         let text = format!("{}{}\n", if last == [b'\n'] { "" } else { "\n" }, serde_json::to_string(line)?);
         self.file.write_all(text.as_bytes())
     }
+}
+
+/// Reads a log without its space. Gives the axes that its header describes, the number of points, and the records.
+pub(super) fn read(path: &Path) -> Result<(Domain, Option<u64>, Vec<Record>), Error> {
+    let bytes = std::fs::read(path).map_err(|source| Error::Io { path: path.into(), source })?;
+    let damaged = |problem: String| Error::DamagedLog { path: path.into(), line: 1, problem };
+    let other_format = |found: &Header| Header { format: FORMAT.into(), version: VERSION, ..found.clone() };
+    let (header, lines) = parse(path, &bytes, |found| found.difference(&other_format(found)))?
+        .ok_or_else(|| damaged("it is empty, or its first line is cut short".into()))?;
+    let axis = |(name, description): (&String, &String)| {
+        Axis::described(name, description, lines.iter().filter_map(|(_, line)| Some(&**line.config.get(name)?)))
+            .ok_or_else(|| damaged(format!("axis {name:?} is neither a list nor an interval")))
+    };
+    let domain = Domain::unlisted(header.axes.iter().map(axis).collect::<Result<_, _>>()?);
+    let points = header.points.filter(|_| domain.axes.iter().all(|axis| axis.count().is_some()));
+    let records = records(path, lines, &domain)?;
+    Ok((domain, points, records))
+}
+
+/// The lines after the header, each with its number.
+type Lines = Vec<(usize, Line)>;
+
+/// `None` if there is no whole header yet. `objection` says why a header is not the one that is wanted.
+fn parse(
+    path: &Path,
+    bytes: &[u8],
+    objection: impl Fn(&Header) -> Option<String>,
+) -> Result<Option<(Header, Lines)>, Error> {
+    let mut contents: Option<(Header, Lines)> = None;
+    for (line, number) in String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').lines().zip(1..) {
+        let damaged = |problem: String| Error::DamagedLog { path: path.into(), line: number, problem };
+        let cut_short = |error: &serde_json::Error| error.is_eof() && (line.trim().is_empty() || line.starts_with('{'));
+        let Some((_, lines)) = &mut contents else {
+            match serde_json::from_str::<Header>(line).map(|header| (objection(&header), header)) {
+                Ok((Some(difference), _)) => return Err(Error::ForeignLog { path: path.into(), difference }),
+                Ok((None, header)) => contents = Some((header, Vec::new())),
+                Err(error) if cut_short(&error) && is_start_of_header(line) => {}
+                Err(error) => return Err(damaged(format!("it does not begin as a tuning log does ({error})"))),
+            }
+            continue;
+        };
+        match serde_json::from_str(line) {
+            Err(error) if cut_short(&error) => {}
+            parsed => lines.push((number, parsed.map_err(|error| damaged(error.to_string()))?)),
+        }
+    }
+    Ok(contents)
+}
+
+fn records(path: &Path, lines: Lines, domain: &Domain) -> Result<Vec<Record>, Error> {
+    let numbers: Vec<FxHashMap<&str, usize>> =
+        domain.axes.iter().map(|axis| axis.labels.iter().map(String::as_str).zip(0..).collect()).collect();
+    let record = |(number, Line { kind, config, cost, failure })| {
+        let coordinate = |(axis, numbers): (&Axis, &FxHashMap<&str, usize>)| {
+            let label = config.get(&axis.name)?;
+            if axis.count().is_some() { numbers.get(&**label).map(|&it| it as f64) } else { axis.parse(label) }
+        };
+        let point: Option<Point> = domain.axes.iter().zip(&numbers).map(coordinate).collect();
+        let Some(point) = point.filter(|point| domain.contains(point)) else {
+            let difference = format!("the point at line {number} is not in the space");
+            return Err(Error::ForeignLog { path: path.into(), difference });
+        };
+        let outcome = cost.map(Ok).or(failure.map(Err)).ok_or_else(|| Error::DamagedLog {
+            path: path.into(),
+            line: number,
+            problem: "it has neither a cost nor a failure".into(),
+        })?;
+        Ok(Record { kind, point, outcome })
+    };
+    lines.into_iter().map(record).collect()
 }
 
 /// Whether a line that was cut short is ours, and not the `{` that begins someone's other JSON file.

@@ -1,10 +1,12 @@
 //! A finished search.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Outcome;
-use crate::space::{Domain, Point};
+use super::log::{self, Kind, Record};
+use crate::space::{Domain, Point, PointSet};
 use crate::{Error, Report};
 
 /// Why a search ended.
@@ -19,6 +21,8 @@ pub enum Stop {
     SpaceExhausted,
     /// The caller finished it early.
     Caller,
+    /// It was read from a log, which does not say.
+    Unknown,
 }
 
 /// A trial that succeeded.
@@ -54,6 +58,8 @@ pub(crate) struct Entry {
 /// All that was measured, without the user's type.
 pub(crate) struct History {
     pub(crate) domain: Arc<Domain>,
+    /// How many the space has, if that is known.
+    pub(crate) points: Option<u64>,
     /// In the order in which they were told.
     pub(crate) entries: Vec<Entry>,
     /// One point's time, after so many trials.
@@ -64,6 +70,30 @@ pub(crate) struct History {
 }
 
 impl History {
+    pub(super) fn new(domain: Arc<Domain>, points: Option<u64>) -> Self {
+        Self { domain, points, entries: Vec::new(), probes: Vec::new(), stop: Stop::Caller, confirmed: false }
+    }
+
+    /// Takes a probe, or a leader's new time.
+    pub(super) fn note_again(&mut self, kind: Kind, point: &[f64], outcome: Outcome) {
+        let Self { entries, probes, .. } = self;
+        match (kind, outcome) {
+            // Two writers of one log may each probe a point of their own.
+            (Kind::Probe, Ok(cost))
+                if entries.iter().find(|it| it.outcome.is_ok()).is_some_and(|it| it.point == point) =>
+            {
+                probes.push((entries.len(), cost));
+            }
+            (Kind::Retimed, outcome) => {
+                entries
+                    .iter_mut()
+                    .filter(|it| it.point == point)
+                    .for_each(|it| (it.outcome, it.retimed) = (outcome.clone(), true));
+            }
+            _ => {}
+        }
+    }
+
     /// The costs and places of the entries that succeeded, the best first.
     pub(crate) fn leaders(&self) -> Vec<(f64, usize)> {
         let mut leaders: Vec<_> =
@@ -124,6 +154,31 @@ impl<C> Run<C> {
     /// What the trials show: as text, as a page, or as CSV.
     pub fn report(&self) -> Report<'_> {
         Report::new(&self.history)
+    }
+}
+
+impl Run<Vec<(String, String)>> {
+    /// The trials in a [log](crate::Tuner::log), without their space. A configuration is each axis's name and printed
+    /// value, in the order of the names. The log may still be growing, and is not changed.
+    ///
+    /// # Errors
+    /// If the log cannot be read or is damaged, or no trial in it succeeded.
+    pub fn from_log(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let (domain, points, records) = log::read(path.as_ref())?;
+        let (domain, mut tried) = (Arc::new(domain), PointSet::default());
+        let mut history = History::new(Arc::clone(&domain), points);
+        for Record { kind, point, outcome } in records {
+            history.confirmed = kind == Kind::Retimed;
+            if kind != Kind::Trial {
+                history.note_again(kind, &point, outcome);
+            } else if tried.insert(&point) {
+                history.entries.push(Entry { point, outcome, retimed: false });
+            }
+        }
+        history.stop = if points == Some(history.entries.len() as u64) { Stop::SpaceExhausted } else { Stop::Unknown };
+        Self::new(history, &|point| {
+            domain.axes.iter().zip(point).map(|(axis, &it)| (axis.name.clone(), axis.label(it))).collect()
+        })
     }
 }
 

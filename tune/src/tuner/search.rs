@@ -75,13 +75,7 @@ impl<C> Search<C> {
         let mut search = Self {
             serial: SEARCHES.fetch_add(1, Ordering::Relaxed),
             proposer: Proposer::new(&space.domain, included, budget, logged, tuner.seed),
-            history: History {
-                domain: std::sync::Arc::clone(&space.domain),
-                entries: Vec::new(),
-                probes: Vec::new(),
-                stop: Stop::Caller,
-                confirmed: false,
-            },
+            history: History::new(std::sync::Arc::clone(&space.domain), space.count()),
             #[cfg(feature = "progress")]
             bar: tuner.progress.then(|| progress_bar(budget, space.count())),
             space,
@@ -91,7 +85,7 @@ impl<C> Search<C> {
         };
         for Record { kind, point, outcome } in records {
             if kind != Kind::Trial {
-                search.note_again(kind, &point, outcome);
+                search.history.note_again(kind, &point, outcome);
             } else if let Some(number) = search.proposer.take(point) {
                 search.note_trial(number, outcome);
             }
@@ -185,25 +179,6 @@ impl<C> Search<C> {
         }
     }
 
-    fn note_again(&mut self, kind: Kind, point: &[f64], outcome: Outcome) {
-        let History { entries, probes, .. } = &mut self.history;
-        match (kind, outcome) {
-            // Two writers of one log may each probe a point of their own.
-            (Kind::Probe, Ok(cost))
-                if entries.iter().find(|it| it.outcome.is_ok()).is_some_and(|it| it.point == point) =>
-            {
-                probes.push((entries.len(), cost));
-            }
-            (Kind::Retimed, outcome) => {
-                entries
-                    .iter_mut()
-                    .filter(|it| it.point == point)
-                    .for_each(|it| (it.outcome, it.retimed) = (outcome.clone(), true));
-            }
-            _ => {}
-        }
-    }
-
     /// Asks and tells to the end. `measure` is called on this thread, and more than once for a point only if `timed`.
     pub(super) fn drive(
         mut self,
@@ -239,7 +214,7 @@ impl<C> Search<C> {
         };
         let outcome = measure(&point, &(self.space.build)(&point), Stopwatch::default())?;
         self.write(Kind::Probe, &point, &outcome)?;
-        self.note_again(Kind::Probe, &point, outcome);
+        self.history.note_again(Kind::Probe, &point, outcome);
         Ok(())
     }
 
@@ -268,7 +243,7 @@ impl<C> Search<C> {
                     .collect::<Result<Vec<_>, _>>()
                     .map(|costs| stats::median(&costs).unwrap_or(f64::NAN));
                 self.write(Kind::Retimed, &point, &outcome)?;
-                self.note_again(Kind::Retimed, &point, outcome);
+                self.history.note_again(Kind::Retimed, &point, outcome);
             }
             if self.is_late() {
                 break;

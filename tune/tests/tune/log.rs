@@ -150,3 +150,22 @@ fn a_parallel_run_resumes() {
     tuner(&path, 9).minimize_parallel(|it| f64::from(it.x)).unwrap();
     assert_eq!(counts(&tuner(&path, 12)), (3, 12));
 }
+
+#[test]
+fn a_log_gives_its_runs_report_without_the_space() {
+    einfold::search_space! {
+        struct Mixed {
+            a: (u8, &'static str) in [(3, "x, y"), (1, "]\""), (2, "")],
+            b: u32 in [64, 8, 512],
+            c: f32 in einfold::tune::log_uniform(0.1..=10.0),
+            d: f64 in einfold::tune::uniform(0.0..=1.0),
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    let cost = |it: &Mixed| if it.b == 8 { Err("too small") } else { Ok(f64::from(it.a.0) + f64::from(it.c) + it.d) };
+    let run = Tuner::new(&Mixed::space().unwrap()).budget(25).log(&path).time_with(|it, _| cost(it)).unwrap();
+    let read = einfold::tune::Run::from_log(&path).unwrap();
+    assert_eq!(read.report().to_string(), run.report().to_string().replace("the budget is used up", "read from a log"));
+    assert_eq!(read.best().config[0], ("a".into(), format!("{:?}", run.best().config.a)));
+}
