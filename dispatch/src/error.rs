@@ -13,6 +13,8 @@ pub enum Error {
     Measurement { solution: String, sizes: Vec<usize>, problem: String },
     #[error("{text:?} cannot be {what} in a table: it must be one line without `#`, `|` or spaces at its ends")]
     Name { what: &'static str, text: String },
+    #[error("no solution was found for {sizes:?}: {cause}")]
+    Unserved { sizes: Vec<usize>, cause: String },
     #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: std::io::Error },
     #[error("{origin} is damaged at line {line}: {problem}")]

@@ -23,7 +23,8 @@
 //! ```
 //!
 //! A [`MatchingLibrary`] chooses among [`Solution`]s, and a [`Catalog`] nests libraries by hardware and problem type. A
-//! [`Table`] stores the [`Measurement`]s under a [`Stamp`].
+//! [`Table`] stores the [`Measurement`]s under a [`Stamp`]. With the feature `tune`, a `TableTuner` makes one from a
+//! search space.
 
 mod catalog;
 mod error;
@@ -31,9 +32,13 @@ mod library;
 mod model;
 mod neighbours;
 mod nnls;
+mod screen;
 mod solution;
 mod stamp;
 mod table;
+#[cfg(feature = "tune")]
+mod tabulate;
+mod terms;
 
 pub use catalog::{Catalog, Scope};
 pub use error::Error;
@@ -41,6 +46,8 @@ pub use library::{Basis, Distance, Match, MatchingLibrary, Region, Rule, Top};
 pub use solution::{Measurement, Solution, overlay, shares};
 pub use stamp::{Accept, Stamp};
 pub use table::{Section, Table};
+#[cfg(feature = "tune")]
+pub use tabulate::{TableTuner, Tuned};
 
 /// The most sizes of a problem, and the most terms or coordinates of a solution.
 pub const LIMIT: usize = 32;

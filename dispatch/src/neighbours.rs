@@ -51,6 +51,12 @@ impl Nearest {
         Self::distance(self.0[COUNT - 1])
     }
 
+    /// Whether to search a cell that is so far. The nearest point must be found. For the others, one that is √2 times as
+    /// far serves as well.
+    fn wants(&self, distance: f32) -> bool {
+        distance < Self::distance(self.0[0]).max(0.5 * self.reach())
+    }
+
     /// Without branches, which would be mispredicted.
     fn insert(&mut self, distance: f32, place: usize) {
         let mut entry = u64::from(distance.to_bits()) << 32 | place as u64;
@@ -124,7 +130,7 @@ impl Tree {
         self.visit(search, near.0, near.1, distance);
         let (before, gap) = (search.gaps[axis], gap * gap);
         let distance = distance - before + gap;
-        if distance < search.nearest.reach() && search.leaves_left > 0 {
+        if search.nearest.wants(distance) && search.leaves_left > 0 {
             search.gaps[axis] = gap;
             self.visit(search, far.0, far.1, distance);
             search.gaps[axis] = before;
@@ -166,7 +172,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_finds_what_a_full_scan_finds() {
+    fn it_finds_the_nearest_of_a_full_scan_and_others_nearly_as_near() {
         let mut rng = fastrand::Rng::with_seed(1);
         for (count, dimensions) in [(1, 1), (7, 2), (17, 3), (300, 3), (5000, 3), (500, 20)] {
             // Whole numbers make ties, and exact sums.
@@ -180,10 +186,9 @@ mod tests {
                 let mut expected: Vec<_> = (0..count).map(to).collect();
                 expected.sort_by(f32::total_cmp);
                 expected.truncate(COUNT);
-                assert_eq!(
-                    tree.nearest(&query).iter().map(|(_, place)| to(order[place])).collect::<Vec<_>>(),
-                    expected
-                );
+                let found: Vec<_> = tree.nearest(&query).iter().map(|(_, place)| to(order[place])).collect();
+                assert_eq!((found[0], found.len()), (expected[0], expected.len()));
+                assert!(found.iter().zip(expected).all(|(found, best)| (best..=2.0 * best).contains(found)));
             }
         }
     }

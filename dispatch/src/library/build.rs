@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::estimate::{logarithms, own_coordinates};
-use super::{Entry, Group, MatchingLibrary, Rule, Sizes};
-use crate::model::{Model, NO_TERMS, Source};
+use super::estimate::own_coordinates;
+use super::{Entry, Group, MatchingLibrary, Rule, Sizes, logarithms};
+use crate::model::Model;
 use crate::neighbours::Tree;
+use crate::screen::{Batch, LANES};
+use crate::terms::{NO_TERMS, Source};
 use crate::{Error, Measurement, Solution};
 
 impl<S: Solution> MatchingLibrary<S> {
@@ -21,9 +23,8 @@ impl<S: Solution> MatchingLibrary<S> {
                 return Err(Error::solution(solution.name(), "is in the library twice"));
             }
         }
-        let (entries, groups, unknown) = (Vec::new(), Vec::new(), Vec::new());
-        let mut library =
-            Self { solutions, indices, entries, groups, sizes: Sizes::default(), rule: Rule::Model, unknown };
+        let (entries, groups, unmeasured, sizes, rule, unknown) = Default::default();
+        let mut library = Self { solutions, indices, entries, groups, unmeasured, sizes, rule, unknown };
         let timings = library.sort_out(rows)?;
         library.fit(timings)?;
         Ok(library)
@@ -84,6 +85,9 @@ impl<S: Solution> MatchingLibrary<S> {
             entry.model = Model::from_priors(solution.priors(), slowness);
         }
 
+        self.unmeasured = (0..self.entries.len()).filter(|&index| self.entries[index].measured.is_empty()).collect();
+        self.unmeasured.sort_by_key(|&index| self.entries[index].model.costs.is_empty());
+
         for (group, members) in self.sharers(&fits).into_iter().enumerate() {
             members.iter().enumerate().for_each(|(place, &it)| self.entries[it].group = Some((group, place)));
             self.groups.push(self.group(members, &fits));
@@ -113,8 +117,16 @@ impl<S: Solution> MatchingLibrary<S> {
             measured.iter().for_each(|&number| points.extend(logarithms(self.sizes.get(number))));
             Tree::new(&points, measured.len())
         };
-        let residuals = order.iter().flat_map(|&row| members.iter().map(move |&it| fits[it].residuals[row])).collect();
-        Group { members, own_coordinates, tree, residuals }
+        let mut residuals = Vec::with_capacity(order.len() * members.len() + LANES);
+        order.iter().for_each(|&row| residuals.extend(members.iter().map(|&it| fits[it].residuals[row])));
+        // The last batch reads whole lanes.
+        residuals.extend([0.0; LANES]);
+        let tiled = |&index: &usize| match &self.entries[index] {
+            Entry { source: Source::Tile(tile), model, .. } => Some((&**tile, &*model.costs)),
+            _ => None,
+        };
+        let batches = Batch::all(&members.iter().map(tiled).collect::<Option<Vec<_>>>().unwrap_or_default());
+        Group { members, own_coordinates, tree, residuals, batches }
     }
 }
 
@@ -144,8 +156,8 @@ impl Entry {
         let mut terms = Vec::with_capacity(self.measured.len() * count);
         for sizes in self.measured.iter().map(|&number| sizes.get(number)) {
             let row = self.source.terms(solution, sizes, &mut room);
-            if !row.iter().all(|it| (0.0..1e100).contains(it)) {
-                return refuse("has a term that is negative or not below 1e100", sizes);
+            if !row.iter().all(|it| (0.0..1e150).contains(it)) {
+                return refuse("has a term that is negative or not below 1e150", sizes);
             }
             terms.extend_from_slice(row);
         }
@@ -164,7 +176,7 @@ impl Entry {
         }
         // A little lower, for the rounding of the neighbours' average.
         self.floor = 0.999 * f64::from(fit.residuals.iter().copied().fold(f32::INFINITY, f32::min));
-        fit.residuals.iter_mut().for_each(|ratio| *ratio = ratio.ln());
+        fit.residuals.iter_mut().for_each(|ratio| *ratio = ratio.sqrt().sqrt());
         Ok(fit)
     }
 }

@@ -1,15 +1,20 @@
 //! The default rule: each solution's model, corrected by its nearest measurements.
 
-use super::{Basis, Entry, Match, MatchingLibrary};
-use crate::model::{Model, NO_TERMS};
+use super::{Basis, Entry, Group, Match, MatchingLibrary};
+use crate::model::Model;
 use crate::neighbours::{COUNT, Point};
+use crate::screen::LANES;
+use crate::terms::{NO_TERMS, Terms};
 use crate::{LIMIT, Solution};
 
 /// A neighbour's weight is one over the sum of this and its squared distance.
 const CLOSE: f32 = 0.1;
 
+/// How many members of a group are screened at once.
+const SCREENED: usize = 32;
+
 /// The default coordinates. Zero is as far from 1 as 2 is.
-pub(super) fn logarithms(sizes: &[usize]) -> impl Iterator<Item = f32> {
+pub(crate) fn logarithms(sizes: &[usize]) -> impl Iterator<Item = f32> {
     sizes.iter().map(|&size| if size == 0 { -std::f32::consts::LN_2 } else { (size as f32).ln() })
 }
 
@@ -28,7 +33,6 @@ pub(super) fn own_coordinates(
 
 /// A problem's neighbours in one group.
 struct Neighbours {
-    group: usize,
     /// Each one's weight, and where its residuals begin. The weights sum to 1.
     weighted: [(f32, usize); COUNT],
     distance: f64,
@@ -39,7 +43,9 @@ struct Query<'a> {
     sizes: &'a [usize],
     /// If any solution was measured at these sizes.
     number: Option<usize>,
-    /// From the last search.
+    /// Of the solution at hand.
+    terms: Terms,
+    /// In the group at hand, once they are needed.
     neighbours: Option<Neighbours>,
 }
 
@@ -47,20 +53,13 @@ impl<S: Solution> MatchingLibrary<S> {
     /// What the solution at `index` is expected to take, by its model and its nearest measurements, whatever the rule.
     /// `None` if there is none or it does not apply. It allocates nothing.
     pub fn predict(&self, index: usize, sizes: &[usize]) -> Option<Match<'_, S>> {
-        let mut room = NO_TERMS;
-        let entry = self.applies(index, sizes).then(|| &self.entries[index])?;
-        let terms = entry.source.terms(&self.solutions[index], sizes, &mut room);
-        Some(self.estimate(index, terms, entry.model.seconds(terms), &mut self.query(sizes)))
+        self.applies(index, sizes).then(|| self.estimate(index, &mut self.query(sizes), f64::INFINITY))?
     }
 
     /// The seconds by the fitted model alone: far cheaper than [`predict`](Self::predict), and less exact. Infinity if
     /// there is no such solution, it does not apply, or it has neither measurements nor priors.
     pub fn modelled(&self, index: usize, sizes: &[usize]) -> f64 {
-        if !self.applies(index, sizes) {
-            return f64::INFINITY;
-        }
-        let (entry, mut room) = (&self.entries[index], NO_TERMS);
-        entry.model.seconds(entry.source.terms(&self.solutions[index], sizes, &mut room))
+        if self.applies(index, sizes) { self.model(index, sizes, &mut { NO_TERMS }) } else { f64::INFINITY }
     }
 
     /// The fitted seconds for one unit of each of a solution's terms. Empty if it has no model.
@@ -69,80 +68,131 @@ impl<S: Solution> MatchingLibrary<S> {
     }
 
     pub(super) fn fastest(&self, sizes: &[usize]) -> Option<Match<'_, S>> {
-        let (mut query, mut room) = (self.sizes.fit(sizes).then(|| self.query(sizes))?, NO_TERMS);
         let mut best: Option<Match<'_, S>> = None;
-        for index in self.by_group().filter(|&index| self.solutions[index].applies(sizes)) {
-            let entry = &self.entries[index];
-            let terms = entry.source.terms(&self.solutions[index], sizes, &mut room);
-            let modelled = entry.model.seconds(terms);
-            // No neighbours could make it the best.
-            if best.is_some_and(|best| modelled * entry.floor > best.seconds) {
-                continue;
-            }
-            let found = self.estimate(index, terms, modelled, &mut query);
-            if best.is_none_or(|best| (found.seconds, index) < (best.seconds, best.index)) {
-                best = Some(found);
-            }
-        }
+        self.sizes.fit(sizes).then_some(())?;
+        self.each_estimate(sizes, |found| {
+            let held = best.filter(|best| (best.seconds, best.index) < (found.seconds, found.index));
+            best.insert(held.unwrap_or(found)).seconds
+        });
         best
     }
 
     pub(super) fn by_estimate(&self, sizes: &[usize]) -> Vec<Match<'_, S>> {
-        let (mut query, mut room, mut matches) = (self.query(sizes), NO_TERMS, Vec::new());
-        for index in self.by_group().filter(|&index| self.solutions[index].applies(sizes)) {
-            let entry = &self.entries[index];
-            let terms = entry.source.terms(&self.solutions[index], sizes, &mut room);
-            matches.push(self.estimate(index, terms, entry.model.seconds(terms), &mut query));
-        }
+        let mut matches = Vec::new();
+        self.each_estimate(sizes, |found| {
+            matches.push(found);
+            f64::INFINITY
+        });
         matches.sort_by(|a, b| a.seconds.total_cmp(&b.seconds).then(a.index.cmp(&b.index)));
         matches
     }
 
-    /// Every index, with those that share a search together.
-    fn by_group(&self) -> impl Iterator<Item = usize> {
-        let unmeasured = (0..self.entries.len()).filter(|&index| self.entries[index].group.is_none());
-        self.groups.iter().flat_map(|group| &group.members).copied().chain(unmeasured)
+    /// Offers the solutions that apply to `take`, which answers with the seconds above which it wants no more.
+    fn each_estimate<'a>(&'a self, sizes: &[usize], mut take: impl FnMut(Match<'a, S>) -> f64) {
+        let (mut query, mut bound) = (self.query(sizes), f64::INFINITY);
+        let mut offer = |index: usize, query: &mut Query<'_>, bound: &mut f64| {
+            if self.solutions[index].applies(sizes)
+                && let Some(found) = self.estimate(index, query, *bound)
+            {
+                *bound = take(found);
+            }
+        };
+        for group in &self.groups {
+            query.neighbours = None;
+            if group.batches.is_empty() || query.number.is_some() {
+                group.members.iter().for_each(|&index| offer(index, &mut query, &mut bound));
+                continue;
+            }
+            for (members, first) in group.members.chunks(SCREENED).zip((0..).step_by(SCREENED)) {
+                let neighbours = query.neighbours.get_or_insert_with(|| self.neighbours(group, sizes, &query.terms));
+                let least = &group.screen(first, sizes, neighbours)[..members.len()];
+                // Once the likeliest has been estimated, the bound rules out the rest.
+                let likeliest = least.iter().zip(0..).map(|(it, place)| (it.to_bits() & !0xff) | place).min();
+                let likeliest = likeliest.map_or(0, |it| usize::from(it as u8));
+                offer(members[likeliest], &mut query, &mut bound);
+                for (place, &index) in members.iter().enumerate() {
+                    if (least[place] <= bound) & (place != likeliest) {
+                        offer(index, &mut query, &mut bound);
+                    }
+                }
+            }
+        }
+        for &index in &self.unmeasured {
+            if self.entries[index].model.costs.is_empty() && bound < f64::INFINITY {
+                break;
+            }
+            offer(index, &mut query, &mut bound);
+        }
     }
 
     fn query<'a>(&self, sizes: &'a [usize]) -> Query<'a> {
-        Query { sizes, number: self.sizes.numbers.get(sizes).copied(), neighbours: None }
+        Query { sizes, number: self.sizes.numbers.get(sizes).copied(), terms: NO_TERMS, neighbours: None }
     }
 
-    #[inline]
-    fn estimate(&self, index: usize, terms: &[f64], modelled: f64, query: &mut Query<'_>) -> Match<'_, S> {
+    fn model(&self, index: usize, sizes: &[usize], terms: &mut Terms) -> f64 {
+        let Entry { source, model, .. } = &self.entries[index];
+        model.seconds(source.terms(&self.solutions[index], sizes, terms))
+    }
+
+    /// May be `None` if it takes more than `bound` seconds.
+    fn estimate(&self, index: usize, query: &mut Query<'_>, bound: f64) -> Option<Match<'_, S>> {
         let entry = &self.entries[index];
-        let Some((group, member)) = entry.group else {
-            return self.matched(index, f64::INFINITY, modelled, Basis::Fallback);
-        };
         if let Some(seconds) = query.number.and_then(|number| entry.seconds_at(number)) {
-            return self.matched(index, 0.0, seconds, Basis::Exact);
+            return Some(self.matched(index, 0.0, seconds, Basis::Exact));
         }
-        let neighbours = match &mut query.neighbours {
-            Some(last) if last.group == group => last,
-            other => other.insert(self.neighbours(group, query.sizes, terms)),
+        let modelled = self.model(index, query.sizes, &mut query.terms);
+        let Some((group, member)) = entry.group else {
+            return Some(self.matched(index, f64::INFINITY, modelled, Basis::Fallback));
         };
-        let residuals = &self.groups[group].residuals[member..];
-        let residual: f32 = neighbours.weighted.iter().map(|&(weight, start)| weight * residuals[start]).sum();
-        let seconds = modelled * f64::from(residual.exp()) + entry.model.margin(terms);
-        self.matched(index, neighbours.distance, seconds, Basis::Estimate)
+        let group = &self.groups[group];
+        let neighbours = match &mut query.neighbours {
+            Some(known) => known,
+            None if modelled * entry.floor > bound => return None,
+            unknown => unknown.insert(self.neighbours(group, query.sizes, &query.terms)),
+        };
+        let residuals = &group.residuals[member..];
+        let root: f32 = neighbours.weighted.iter().map(|&(weight, start)| weight * residuals[start]).sum();
+        let seconds = modelled * f64::from(root).powi(4);
+        let cautious = || seconds + entry.model.margin(&query.terms);
+        (seconds <= bound).then(|| self.matched(index, neighbours.distance, cautious(), Basis::Estimate))
     }
 
-    fn neighbours(&self, number: usize, sizes: &[usize], terms: &[f64]) -> Neighbours {
-        let (group, mut point) = (&self.groups[number], [0.0; LIMIT]);
+    fn neighbours(&self, group: &Group, sizes: &[usize], terms: &Terms) -> Neighbours {
+        let mut point = [0.0; LIMIT];
         if let (true, &[index]) = (group.own_coordinates, &group.members[..]) {
-            point = own_coordinates(&self.solutions[index], &self.entries[index].model, sizes, terms).0;
+            let Entry { source, model, .. } = &self.entries[index];
+            point = own_coordinates(&self.solutions[index], model, sizes, &terms[..source.len()]).0;
         } else {
             point.iter_mut().zip(logarithms(sizes)).for_each(|(to, it)| *to = it);
         }
+        // A point that is not finite has no neighbours: then any one row corrects the model.
         let (nearest, mut weighted) = (group.tree.nearest(&point), [(0.0, 0); COUNT]);
+        weighted[0].0 = 1.0;
         for (to, (squared, place)) in weighted.iter_mut().zip(nearest.iter()) {
             *to = ((squared + CLOSE).recip(), place * group.members.len());
         }
-        let scale = weighted.iter().map(|it| it.0).sum::<f32>().max(f32::MIN_POSITIVE).recip();
+        let scale = weighted.iter().map(|it| it.0).sum::<f32>().recip();
         weighted.iter_mut().for_each(|it| it.0 *= scale);
         // Sizes that differ may have one point, and only an exact hit is at distance 0.
         let distance = nearest.iter().next().map_or(f32::INFINITY, |it| it.0.sqrt().max(f32::MIN_POSITIVE));
-        Neighbours { group: number, weighted, distance: distance.into() }
+        Neighbours { weighted, distance: distance.into() }
+    }
+}
+
+impl Group {
+    /// For the members from `first` on, a little less than their estimates.
+    fn screen(&self, first: usize, sizes: &[usize], neighbours: &Neighbours) -> [f64; SCREENED] {
+        let mut least = [0.0; SCREENED];
+        let batches = least.as_chunks_mut::<LANES>().0.iter_mut().zip(&self.batches[first / LANES..]);
+        for ((least, batch), member) in batches.zip((first..).step_by(LANES)) {
+            let (modelled, mut roots) = (batch.price(sizes), [0.0; LANES]);
+            for &(weight, start) in &neighbours.weighted {
+                let residuals = &self.residuals[start + member..][..LANES];
+                roots.iter_mut().zip(residuals).for_each(|(root, it)| *root += weight * it);
+            }
+            *least = std::array::from_fn(|lane| (0.9999 * modelled[lane] * f64::from(roots[lane]).powi(4)).max(0.0));
+        }
+        least
     }
 }
 

@@ -9,9 +9,12 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Model, Source};
+use crate::model::Model;
 use crate::neighbours::Tree;
+use crate::screen::Batch;
+use crate::terms::Source;
 use crate::{Error, Solution};
+pub(crate) use estimate::logarithms;
 pub use rule::{Distance, Region, Rule};
 
 /// What a choice rests on. The firmest orders first.
@@ -59,6 +62,8 @@ pub struct MatchingLibrary<S> {
     /// One for each solution.
     entries: Vec<Entry>,
     groups: Vec<Group>,
+    /// The solutions in no group: those with priors first.
+    unmeasured: Vec<usize>,
     sizes: Sizes,
     rule: Rule,
     /// The names in the rows that no solution has.
@@ -106,8 +111,11 @@ struct Group {
     /// Whether its one member has coordinates of its own.
     own_coordinates: bool,
     tree: Tree,
-    /// For each place in the tree and each member, the logarithm of the measurement over the model.
+    /// For each place in the tree and each member, the fourth root of the measurement over the model. The fourth
+    /// power of their mean is close to a geometric mean, and needs no exponential.
     residuals: Vec<f32>,
+    /// Empty unless there are several members, all modelled by their tiles.
+    batches: Vec<Batch>,
 }
 
 impl<S: Solution> MatchingLibrary<S> {

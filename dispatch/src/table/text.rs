@@ -135,34 +135,58 @@ fn read_head(section: &str) -> Result<(&str, Stamp, usize), Fault> {
 }
 
 fn read_rows(body: &str) -> Result<Vec<Measurement>, Fault> {
-    let mut rows: Vec<Measurement> = Vec::new();
-    for (start, line) in contents(body) {
-        let rank = rows.first().map(|it| it.sizes.len());
-        let row = read_row(line, rank.unwrap_or(0)).map_err(|problem| (start, problem))?;
-        if let Some(fault) = row.fault(rank.unwrap_or(row.sizes.len())) {
-            return Err((start, format!("the row {fault}")));
+    let (mut rows, mut rest) = (Vec::<Measurement>::new(), body);
+    while !rest.is_empty() {
+        let (start, rank) = (body.len() - rest.len(), rows.first().map(|it| it.sizes.len()));
+        let mut sizes = Vec::with_capacity(rank.unwrap_or(0));
+        while let Some((size, length)) = short_size(rest.as_bytes()) {
+            sizes.push(size);
+            rest = &rest[length..];
         }
-        rows.push(row);
+        let line;
+        (line, rest) = rest.split_once('\n').unwrap_or((rest, ""));
+        let line = content(line);
+        if !(line.is_empty() && sizes.is_empty()) {
+            let row = read_row(sizes, line).map_err(|problem| (start, problem))?;
+            if let Some(fault) = row.fault(rank.unwrap_or(row.sizes.len())) {
+                return Err((start, format!("the row {fault}")));
+            }
+            rows.push(row);
+        }
     }
     Ok(rows)
 }
 
-fn read_row(line: &str, rank: usize) -> Result<Measurement, String> {
+/// Up to seven digits and a space, as a number and their length, by arithmetic on one word. Splitting and `parse` would
+/// be half of the time that a program's first look-up takes.
+fn short_size(text: &[u8]) -> Option<(usize, usize)> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let word = u64::from_le_bytes(*text.first_chunk()?) ^ (ONES * u64::from(b'0'));
+    let digits = ((word | word.wrapping_add(6 * ONES)) & (0xf0 * ONES)).trailing_zeros() as usize / 8;
+    ((1..8).contains(&digits) && text[digits] == b' ').then(|| {
+        let word = word << (64 - 8 * digits);
+        let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        ((fours as u32 * 10_000 + (fours >> 32) as u32) as usize, digits + 1)
+    })
+}
+
+/// The rest of a row, whose first sizes have been read.
+fn read_row(mut known: Vec<usize>, line: &str) -> Result<Measurement, String> {
     let mut cells = line.split('|').map(str::trim);
     let (Some(sizes), Some(seconds), Some(solution), None) = (cells.next(), cells.next(), cells.next(), cells.next())
     else {
-        return Err(format!("a row is `sizes | seconds | solution`, not {:?}", short(line)));
+        return Err("a row is `sizes | seconds | solution`".into());
     };
     if solution.is_empty() || solution.contains(char::is_control) {
         return Err(format!("{:?} is not a solution's name", short(solution)));
     }
     let seconds =
         seconds.parse().map_err(|_| format!("{:?} is not a number of seconds, like 1.2e-5", short(seconds)))?;
-    let mut row = Measurement::new(Vec::with_capacity(rank), solution, seconds);
     for size in sizes.split_whitespace() {
-        row.sizes.push(size.parse().map_err(|_| format!("{:?} is not a size, like 1024", short(size)))?);
+        known.push(size.parse().map_err(|_| format!("{:?} is not a size, like 1024", short(size)))?);
     }
-    Ok(row)
+    Ok(Measurement::new(known, solution, seconds))
 }
 
 fn short(text: &str) -> String {

@@ -62,18 +62,21 @@ fn a_group_is_ranked_on_all_its_problems_by_solutions_that_apply_to_all() {
 }
 
 #[test]
-fn the_best_is_the_first_of_the_top_in_a_sparse_table() {
-    let (kernels, mut rng) = (Kernel::tiled(), fastrand::Rng::with_seed(3));
-    let sizes = random_sizes(60, 500.0, 1);
-    let mut rows = measure_all(&kernels, &sizes);
-    rows.retain(|it| it.solution.starts_with('1') || rng.bool());
-    rows.iter_mut().for_each(|it| it.seconds *= 0.5 + rng.f64());
-    let library = MatchingLibrary::new(kernels, rows).unwrap();
-    for sizes in random_sizes(300, 5000.0, 2).iter().chain(&sizes) {
-        let (best, top) = (library.best(sizes).unwrap(), library.top(sizes, 9).matches);
-        assert_eq!((best.index, best.seconds), (top[0].index, top[0].seconds));
-        assert!(top.is_sorted_by_key(|it| it.seconds) && top.len() == 7);
-        assert!(top.iter().all(|it| library.predict(it.index, sizes).unwrap().seconds == it.seconds));
+fn the_best_is_the_first_of_the_top_in_full_and_sparse_tables() {
+    let (mut rng, sizes) = (fastrand::Rng::with_seed(3), random_sizes(60, 500.0, 1));
+    let kernel = |it: usize| Kernel { name: it.to_string(), tile: [1 + it % 7, 1, 1 + it / 3], multiple: 1 + it % 2 };
+    for filled in [1.0, 0.5] {
+        let kernels: Vec<_> = (0..39).map(kernel).collect();
+        let mut rows = measure_all(&kernels, &sizes);
+        rows.retain(|it| it.solution.starts_with('1') || rng.f64() < filled);
+        rows.iter_mut().for_each(|it| it.seconds *= 0.5 + rng.f64());
+        let library = MatchingLibrary::new(kernels, rows).unwrap();
+        for sizes in random_sizes(200, 5000.0, 2).iter().chain(&sizes) {
+            let (best, top) = (library.best(sizes).unwrap(), library.top(sizes, 99).matches);
+            assert_eq!((best.index, best.seconds), (top[0].index, top[0].seconds));
+            assert!(top.is_sorted_by_key(|it| it.seconds) && top.len() == [39, 20][sizes[0] % 2]);
+            assert!(top.iter().all(|it| library.predict(it.index, sizes).unwrap().seconds == it.seconds));
+        }
     }
 }
 

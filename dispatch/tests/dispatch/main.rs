@@ -5,6 +5,8 @@ mod library;
 mod model;
 mod rules;
 mod table;
+#[cfg(feature = "tune")]
+mod tabulate;
 
 use einfold_dispatch::{Match, MatchingLibrary, Measurement, Solution};
 

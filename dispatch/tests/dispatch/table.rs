@@ -175,3 +175,12 @@ fn saving_keeps_a_link_and_the_permissions() {
     assert!(link.is_symlink() && fs::read_to_string(&file).unwrap() == TEXT);
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn sizes_of_every_length_come_back() {
+    let (mut rng, mut table) = (fastrand::Rng::with_seed(1), Table::new());
+    let sizes = (0..2000).map(|_| [(); 4].map(|()| rng.usize(..) >> rng.u32(..usize::BITS))).chain([[9_999_999; 4]]);
+    let rows: Vec<_> = sizes.map(|sizes| Measurement::new(sizes, "a", 1.0)).collect();
+    table.insert("f32", &stamp(), &rows).unwrap();
+    assert_eq!(table.to_string().parse::<Table>().unwrap().sections()[0].rows().unwrap(), rows);
+}
