@@ -114,14 +114,12 @@ pub struct MemoryError {
 impl fmt::Display for MemoryError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = |bytes: Option<u128>| bytes.map_or("over 2^128".into(), |bytes| bytes.to_string());
-        write!(
-            f,
-            "no path was found that fits in {} bytes with at most {} times the products: \
-             the intermediates need {} bytes with slices, and {} without",
-            self.limit_bytes,
-            self.max_overhead,
-            bytes(self.needed_bytes),
-            bytes(self.unsliced_bytes)
-        )
+        let (limit, overhead) = (self.limit_bytes, self.max_overhead);
+        write!(f, "no path was found that fits in {limit} bytes with at most {overhead} times the products: ")?;
+        write!(f, "the intermediates need {} bytes", bytes(self.needed_bytes))?;
+        if self.needed_bytes != self.unsliced_bytes {
+            write!(f, " with slices, and {} without", bytes(self.unsliced_bytes))?;
+        }
+        Ok(())
     }
 }

@@ -1,92 +1,174 @@
-//! The cheapest path, by dynamic programming over the subsets of the operands.
+//! The cheapest path, by dynamic programming over the subsets of the operands. A known path's cost caps the search.
 //!
-//! A macro runs this unoptimised, so the inner loop uses plain integers and no iterators.
+//! A macro runs this unoptimised, so the inner loops use plain integers and no iterators.
 
 use std::collections::BTreeMap;
 
 use crate::Network;
+use crate::charge::Charge;
 use crate::count::{Cost, Count};
 
 /// The most operands for which the path is sure to have the fewest products.
 pub const MAX_EXACT_OPERANDS: usize = 12;
 
-/// A set of operands, one bit for each.
-type Set = usize;
+/// The most operands for which the search is tried, as far as the effort allows.
+pub(crate) const MAX_TRIED_OPERANDS: usize = 20;
 
-/// The labels that the same operands have, and that are all kept or all summed, as one.
-struct Bond {
-    holders: Set,
-    kept: bool,
-    extent: Count,
+/// A set of operands, one bit for each.
+pub(crate) type Set = usize;
+
+/// A label, or several that the same operands have and that are all kept or all summed.
+pub(crate) struct Bond {
+    pub(crate) holders: Set,
+    pub(crate) kept: bool,
+    pub(crate) extent: Count,
 }
 
-/// The best way found to contract a set into one tensor.
+/// The best way to contract a set into one tensor. Its cost's products include the charges.
 #[derive(Clone, Copy)]
 struct Best {
+    set: Set,
     cost: Cost,
     /// One side of the last step.
     part: Set,
 }
 
-/// The cheapest path, given that one with `bound` products exists. `None` if every path overflows.
-pub(crate) fn search(network: &Network, bound: Count) -> Option<Vec<[usize; 2]>> {
-    let bonds = bonds(network);
-    let all: Set = (1 << network.operands()) - 1;
-    let mut best = vec![Best { cost: Cost::OVERFLOW, part: 0 }; all + 1];
+/// The cheapest path that costs no more than the `known` one. `None` if every path overflows, or if `proceed`, which
+/// is told of the work as it is done, says to stop.
+pub(crate) fn search(
+    network: &Network,
+    charge: Charge,
+    known: &[[usize; 2]],
+    proceed: impl FnMut(usize) -> bool,
+) -> Option<Vec<[usize; 2]>> {
+    let charged = |cost: Cost| cost.products + Count(charge.of(cost.written.0 as f64) as u128);
+    let bound = network.steps(known).map(|step| charged(step.cost)).sum();
+    solve(&bonds(network), network.operands(), charge, bound, proceed)
+}
+
+/// As [`search`], for a path between `bonds` that costs at most `bound`. The last step's result is not charged for.
+pub(crate) fn solve(
+    bonds: &[Bond],
+    operands: usize,
+    charge: Charge,
+    bound: Count,
+    mut proceed: impl FnMut(usize) -> bool,
+) -> Option<Vec<[usize; 2]>> {
+    let all: Set = (1 << operands) - 1;
+    let bound = bound.0.min(u128::MAX - 1);
+    let mut table =
+        Table { slots: vec![0; all + 1], best: vec![Best { set: 0, cost: Cost::OVERFLOW, part: 0 }], work: 0 };
     let mut closed = Vec::new();
     for set in 1..=all {
         if set.is_power_of_two() {
-            best[set].cost = Cost::ZERO;
+            table.insert(Best { set, cost: Cost::ZERO, part: 0 });
             continue;
         }
-        let mut size = Count::ONE;
+        let (mut size, mut index) = (Count::ONE, 0);
         closed.clear();
-        for bond in &bonds {
+        while index < bonds.len() && size.0 <= bound {
+            let bond = &bonds[index];
             if !bond.kept && bond.holders & !set == 0 {
                 closed.push(bond);
             } else if bond.holders & set != 0 {
                 size = size * bond.extent;
             }
+            index += 1;
         }
-        if size <= bound && size != Count::OVERFLOW {
-            best[set] = best_split(set, size, &closed, &best, bound);
+        // The step that reads an intermediate has at least as many products as that has elements.
+        let (charge, later) = if set == all { (0, 0) } else { (charge.of(size.0 as f64) as u128, size.0) };
+        if let Some(allowance) = bound.checked_sub(charge.saturating_add(later)).filter(|&it| it >= size.0) {
+            let mut best = table.best_split(set, size, &closed, allowance - size.0);
+            if best.part != 0 {
+                best.cost.products.0 += charge;
+                table.insert(best);
+            }
+        }
+        table.work += 2 * index;
+        if (set % 256 == 255 || set == all) && !proceed(std::mem::take(&mut table.work) / 32) {
+            return None;
         }
     }
-    (best[all].part != 0).then(|| {
+    (table.slots[all] != 0).then(|| {
         let mut path = Vec::new();
-        unfold(all, &best, network.operands(), &mut path);
+        table.unfold(all, operands, &mut path);
         path
     })
 }
 
-/// Tries every way to part `set` in two. Its result has `size` elements, and the `closed` bonds are summed within it.
-fn best_split(set: Set, size: Count, closed: &[&Bond], best: &[Best], bound: Count) -> Best {
-    let mut found = Best { cost: Cost::OVERFLOW, part: 0 };
-    // A step has at least as many products as its result has elements; this is what that leaves for the parts.
-    let mut allowance = bound.0.min(u128::MAX - 1) - size.0;
-    let highest = 1 << set.ilog2();
-    let others = set ^ highest;
-    let mut next = others;
-    while next != 0 {
-        let (part, rest) = (next, set ^ next);
-        next = (next - 1) & others;
-        let (left, right) = (best[part].cost.products.0, best[rest].cost.products.0);
-        if left > allowance || right > allowance - left {
-            continue;
-        }
-        let mut products = size;
-        for bond in closed {
-            if bond.holders & part != 0 && bond.holders & rest != 0 {
-                products = products * bond.extent;
+/// The sets that can be part of a path within the bound.
+struct Table {
+    /// Each set's place in `best`. Place 0 is for those that cannot.
+    slots: Vec<u32>,
+    /// In rising order of their sets.
+    best: Vec<Best>,
+    work: usize,
+}
+
+impl Table {
+    fn insert(&mut self, best: Best) {
+        self.slots[best.set] = self.best.len() as u32;
+        self.best.push(best);
+    }
+
+    /// Tries every way to part `set` in two. Its result has `size` elements, and the `closed` bonds are summed within
+    /// it. A step has at least as many products as its result has elements; `allowance` is what that leaves.
+    fn best_split(&mut self, set: Set, size: Count, closed: &[&Bond], mut allowance: u128) -> Best {
+        let mut found = Best { set, cost: Cost::OVERFLOW, part: 0 };
+        let (slots, best, mut work) = (&self.slots[..], &self.best[..], 0);
+        let mut offer = |part: Set| {
+            let rest = set ^ part;
+            let (left, right) = (best[slots[part] as usize].cost, best[slots[rest] as usize].cost);
+            work += 2;
+            if left.products.0 > allowance || right.products.0 > allowance - left.products.0 {
+                return;
+            }
+            let mut products = size;
+            for bond in closed {
+                if bond.holders & part != 0 && bond.holders & rest != 0 {
+                    products = products * bond.extent;
+                }
+            }
+            work += 2 * closed.len();
+            let cost = left + right + Cost { products, written: size };
+            if cost.products.0 - size.0 <= allowance && cost < found.cost {
+                found = Best { set, cost, part };
+                allowance = cost.products.0 - size.0;
+            }
+        };
+        // The side with the highest operand is among the table's last sets, which may be fewer than the subsets.
+        let highest = 1 << set.ilog2();
+        let (others, mut slot) = (set ^ highest, slots[highest] as usize);
+        let listed = best.len() - slot;
+        if listed < 1 << others.count_ones() {
+            while slot < best.len() {
+                if best[slot].set & !set == 0 {
+                    offer(set ^ best[slot].set);
+                }
+                slot += 1;
+            }
+            work += listed;
+        } else {
+            let mut part = others;
+            while part != 0 {
+                offer(part);
+                part = (part - 1) & others;
             }
         }
-        let cost = best[part].cost + best[rest].cost + Cost { products, written: size };
-        if cost.products.0 - size.0 <= allowance && cost < found.cost {
-            found = Best { cost, part };
-            allowance = cost.products.0 - size.0;
-        }
+        self.work += work;
+        found
     }
-    found
+
+    /// Appends the steps that contract `set`, and returns the number of their result.
+    fn unfold(&self, set: Set, operands: usize, path: &mut Vec<[usize; 2]>) -> usize {
+        if set.is_power_of_two() {
+            return set.ilog2() as usize;
+        }
+        let part = self.best[self.slots[set] as usize].part;
+        let pair = [part, set ^ part].map(|part| self.unfold(part, operands, path));
+        path.push(pair);
+        operands + path.len() - 1
+    }
 }
 
 fn bonds(network: &Network) -> Vec<Bond> {
@@ -100,14 +182,4 @@ fn bonds(network: &Network) -> Vec<Bond> {
         *extent = *extent * Count::factor(network.extents()[label]);
     }
     extents.into_iter().map(|((holders, kept), extent)| Bond { holders, kept, extent }).collect()
-}
-
-/// Appends the steps that contract `set`, and returns the number of their result.
-fn unfold(set: Set, best: &[Best], operands: usize, path: &mut Vec<[usize; 2]>) -> usize {
-    if set.is_power_of_two() {
-        return set.ilog2() as usize;
-    }
-    let pair = [best[set].part, set ^ best[set].part].map(|part| unfold(part, best, operands, path));
-    path.push(pair);
-    operands + path.len() - 1
 }

@@ -173,6 +173,12 @@ impl Network {
         slice
     }
 
+    /// Whether each operand has lost a label in the [`slice`](Self::slice).
+    pub(crate) fn varies_in(&self, slice: &Self) -> Vec<bool> {
+        let rank = |network: &Self, operand: usize| network.terms[operand].len() + network.own[operand].len();
+        (0..self.operands()).map(|operand| rank(slice, operand) < rank(self, operand)).collect()
+    }
+
     /// The number of operands.
     pub fn operands(&self) -> usize {
         self.terms.len()
@@ -246,6 +252,14 @@ pub(crate) struct Contraction<'a> {
 impl<'a> Contraction<'a> {
     pub(crate) fn new(network: &'a Network) -> Self {
         Self { network, terms: network.terms.clone(), uses: network.uses.clone() }
+    }
+
+    /// The network of the given `tensors`, which are all that have not been joined.
+    pub(crate) fn rest(mut self, tensors: &[usize]) -> Network {
+        let terms: Vec<_> = tensors.iter().map(|&tensor| std::mem::take(&mut self.terms[tensor])).collect();
+        let (extents, output) = (self.network.extents.clone(), self.network.output.clone());
+        let (axes, own) = (terms.clone(), vec![Vec::new(); terms.len()]);
+        Network { extents, axes, output, broadcast: None, terms, own, uses: self.uses }
     }
 
     /// The cost of joining two tensors.

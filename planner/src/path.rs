@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::charge::Charge;
 use crate::count::Count;
 use crate::schedule::Schedule;
 use crate::{Label, MAX_EXACT_OPERANDS, Network, PathError, Search};
@@ -71,11 +72,9 @@ impl Path {
     fn measure(network: &Network, steps: Vec<[usize; 2]>, sliced: Vec<Label>, order: fn(Schedule) -> Schedule) -> Self {
         let slices = network.size(&sliced);
         let slice = if sliced.is_empty() { Cow::Borrowed(network) } else { Cow::Owned(network.slice(&sliced)) };
-        let (mut sizes, mut varies) = (Vec::new(), Vec::new());
-        for (operand, (term, own)) in slice.terms.iter().zip(&slice.own).enumerate() {
-            sizes.push(if own.is_empty() { Count::ZERO } else { slice.size(term) });
-            varies.push(term.len() + own.len() < network.terms[operand].len() + network.own[operand].len());
-        }
+        let reduced = |(term, own): (&Vec<_>, &Vec<_>)| if own.is_empty() { Count::ZERO } else { slice.size(term) };
+        let mut sizes: Vec<_> = slice.terms.iter().zip(&slice.own).map(reduced).collect();
+        let mut varies = network.varies_in(&slice);
         steps.iter().for_each(|&[left, right]| varies.push(varies[left] || varies[right]));
 
         let (mut products, mut written) = (Count::ZERO, Count::ZERO);
@@ -100,6 +99,12 @@ impl Path {
             if network.is_empty() { (Count::ZERO, Count::ZERO) } else { (products, schedule.peak()) };
         let (slices, shared_steps) = (slices.0 as u64, schedule.shared_steps());
         Self { steps: schedule.steps, sliced, slices, shared_steps, products, written, peak, overhead, exact: false }
+    }
+
+    /// Its products, and the charges that grow in proportion to what it does.
+    pub(crate) fn charged(&self, charge: Charge) -> Count {
+        let runs = self.shared_steps as f64 + (self.steps.len() - self.shared_steps) as f64 * self.slices as f64;
+        self.products + Count((charge.element * self.written.0 as f64 + charge.step * runs) as u128)
     }
 
     /// The pair of tensors that each step joins. One operand has no steps.

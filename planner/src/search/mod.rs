@@ -1,12 +1,21 @@
 //! What a search is asked for.
 
-mod slicing;
+mod refine;
+mod sliced;
+mod stage;
+mod tournament;
+mod whole;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{MAX_EXACT_OPERANDS, MemoryError, Network, Path, exact, greedy};
+use sliced::Freedom;
+use stage::{Goal, Stage};
+
+use crate::charge::Charge;
+use crate::count::Count;
+use crate::{MemoryError, Network, Path};
 
 /// What a search makes small.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,7 +23,7 @@ pub enum Objective {
     /// The scalar products. Near-ties go to the path that should run faster.
     #[default]
     Products,
-    /// The most elements that intermediates hold at once. Ties go to the fewest products.
+    /// The most elements that intermediates hold at once. Twice the products have to save about 1% of them.
     Peak,
     /// An estimate of the time, which counts memory traffic as well as products.
     Time,
@@ -61,6 +70,12 @@ pub struct Search {
 struct Limit {
     bytes: u128,
     element_bytes: u128,
+}
+
+impl Limit {
+    fn elements(self) -> Count {
+        Count(self.bytes / self.element_bytes)
+    }
 }
 
 impl Search {
@@ -112,20 +127,50 @@ impl Search {
     /// If the memory limit takes more than the [greatest overhead](Self::max_overhead), or 2^64 slices.
     pub fn run(&self, network: &Network) -> Result<Path, MemoryError> {
         let start = Instant::now();
-        let greedy = [1.0, 0.0, 0.5, 4.0].map(|reward| greedy::search(network, reward));
-        let steps = greedy.into_iter().min_by_key(|steps| network.cost(steps)).expect("there are four");
-        let exact = network.operands() <= MAX_EXACT_OPERANDS;
-        let better = if exact { exact::search(network, network.cost(&steps).products) } else { None };
-        let mut path = Path::new(network, better.unwrap_or(steps), Vec::new());
-        path.exact = exact;
+        // A stage that may be followed by another takes a third of the time that is left.
+        let stage = |goal: Goal, is_last: bool| {
+            let left = self.time.map(|time| time.saturating_sub(start.elapsed()));
+            Stage::new(self, network, goal, start, left.map(|left| if is_last { left } else { left / 3 }))
+        };
+        let is_last = self.limit.is_none();
+        let mut path = match self.objective {
+            Objective::Products => whole::search(stage(Goal::Least(Charge::NONE), is_last), None),
+            Objective::Time => whole::search(stage(Goal::Least(Charge::TIME), is_last), None),
+            Objective::Peak => {
+                let cheap = whole::search(stage(Goal::Least(Charge::NONE), false), None);
+                whole::search(stage(Goal::Peak, is_last), Some(cheap))
+            }
+        };
         if let Some(limit) = self.limit {
-            path = slicing::fit(network, path, limit, self.max_overhead)?;
+            let has_time =
+                self.time.is_some() && !path.exact && !network.is_empty() && self.objective != Objective::Peak;
+            if path.peak > limit.elements() || has_time {
+                path = sliced::search(stage(Goal::within_limit(self.objective), true), &path, limit, Freedom::Tree)?;
+            }
         }
+        self.report(&path, start);
+        Ok(path)
+    }
+
+    /// Makes a `path` of this network fit the memory limit by slicing more labels. Its tree and its sliced labels stay.
+    /// The effort is counted, whatever the search's time.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), with the overhead over the path's own steps.
+    ///
+    /// # Panics
+    /// It may, if the path was made for another network.
+    pub fn fit(&self, network: &Network, path: &Path) -> Result<Path, MemoryError> {
+        let Some(limit) = self.limit.filter(|limit| path.peak > limit.elements()) else { return Ok(path.clone()) };
+        let stage = Stage::new(self, network, Goal::within_limit(self.objective), Instant::now(), None);
+        sliced::search(stage, path, limit, Freedom::Slices)
+    }
+
+    fn report(&self, path: &Path, start: Instant) {
         if let Some(watcher) = &self.watcher {
             let (products, peak_elements) = (path.products.0 as f64, path.peak.0 as f64);
             watcher(&Progress { elapsed: start.elapsed(), products, peak_elements, slices: path.slices() });
         }
-        Ok(path)
     }
 }
 

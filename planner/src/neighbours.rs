@@ -1,0 +1,63 @@
+//! The tensors that share a label with a given one, while a network is being contracted.
+
+use crate::count::Count;
+use crate::{Label, Network};
+
+/// How many other holders of a label count as neighbours. Without a limit, a label on `n` tensors makes `n²` pairs.
+const PARTNERS: usize = 8;
+
+/// Tensors are admitted in the order of their numbers.
+pub(crate) struct Neighbours {
+    /// Each tensor's size, until it is taken.
+    sizes: Vec<Option<Count>>,
+    /// The tensors that have each label. Taken ones are dropped as they are met.
+    holders: Vec<Vec<usize>>,
+    partners: Vec<(usize, Count)>,
+}
+
+impl Neighbours {
+    pub(crate) fn new(network: &Network) -> Self {
+        Self { sizes: Vec::new(), holders: vec![Vec::new(); network.extents().len()], partners: Vec::new() }
+    }
+
+    pub(crate) fn admitted(&self) -> usize {
+        self.sizes.len()
+    }
+
+    /// Admits the next tensor, and returns its neighbours with their sizes.
+    pub(crate) fn admit(&mut self, term: &[Label], size: Count) -> &[(usize, Count)] {
+        self.partners.clear();
+        for &label in term {
+            let holders = &mut self.holders[label];
+            let (mut position, mut found) = (holders.len(), 0);
+            while position > 0 && found < PARTNERS {
+                position -= 1;
+                if let Some(size) = self.sizes[holders[position]] {
+                    self.partners.push((holders[position], size));
+                    found += 1;
+                } else {
+                    holders.remove(position);
+                }
+            }
+            holders.push(self.sizes.len());
+        }
+        self.sizes.push(Some(size));
+        self.partners.sort_unstable_by_key(|partner| partner.0);
+        self.partners.dedup();
+        &self.partners
+    }
+
+    /// Takes two tensors away, unless one has been taken before.
+    pub(crate) fn take(&mut self, pair: [usize; 2]) -> bool {
+        let free = pair.iter().all(|&tensor| self.sizes[tensor].is_some());
+        if free {
+            pair.iter().for_each(|&tensor| self.sizes[tensor] = None);
+        }
+        free
+    }
+
+    /// The size and number of each tensor that has not been taken.
+    pub(crate) fn left(&self) -> impl Iterator<Item = (Count, usize)> {
+        self.sizes.iter().enumerate().filter_map(|(tensor, &size)| Some((size?, tensor)))
+    }
+}

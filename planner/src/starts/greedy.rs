@@ -1,0 +1,53 @@
+//! A good path for any number of operands, in near-linear time.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::Network;
+use crate::count::Count;
+use crate::neighbours::Neighbours;
+use crate::network::Contraction;
+
+/// Always joins the pair that scores lowest: the size of its result, less `reward` times the sizes of the two.
+/// Each score is improved by a factor that `noise` gives.
+pub(crate) fn search(network: &Network, reward: f64, noise: &mut dyn FnMut() -> f64) -> Vec<[usize; 2]> {
+    let (mut contraction, mut neighbours) = (Contraction::new(network), Neighbours::new(network));
+    let (mut pairs, mut path) = (BinaryHeap::new(), Vec::new());
+    loop {
+        while let Some(term) = contraction.terms.get(neighbours.admitted()) {
+            let (tensor, size) = (neighbours.admitted(), network.size(term));
+            for &(partner, partner_size) in neighbours.admit(term, size) {
+                let cost = contraction.cost([partner, tensor]);
+                // Leaving out steps that overflow keeps every term under 128 labels, and so the search linear.
+                if cost.products != Count::OVERFLOW {
+                    let score = cost.written.0 as f64 - reward * (size + partner_size).0 as f64;
+                    let score = if score < 0.0 { score * noise() } else { score / noise() };
+                    pairs.push(Reverse((ordered(score), ordered(cost.products.0 as f64), [partner, tensor])));
+                }
+            }
+        }
+        let Some(Reverse((_, _, pair))) = pairs.pop() else { break };
+        if neighbours.take(pair) {
+            path.push(contraction.join(pair).operands);
+        }
+    }
+    join_smallest_first(&neighbours, &mut path);
+    path
+}
+
+/// An integer that sorts as the number does.
+fn ordered(score: f64) -> i64 {
+    let magnitude = score.abs().to_bits().cast_signed();
+    if score < 0.0 { -magnitude } else { magnitude }
+}
+
+/// Joins what is left, which shares no label or is beyond counting.
+fn join_smallest_first(neighbours: &Neighbours, path: &mut Vec<[usize; 2]>) {
+    let mut left: BinaryHeap<_> = neighbours.left().map(Reverse).collect();
+    let mut result = neighbours.admitted();
+    while let (Some(Reverse(first)), Some(Reverse(second))) = (left.pop(), left.pop()) {
+        path.push([first.1, second.1]);
+        left.push(Reverse((first.0 * second.0, result)));
+        result += 1;
+    }
+}

@@ -1,0 +1,187 @@
+//! A contraction tree that can be changed in place, with its sizes in floating point.
+
+mod anneal;
+mod archive;
+mod resolve;
+mod slices;
+
+pub(crate) use archive::Archive;
+
+use crate::charge::Charge;
+use crate::count::Count;
+use crate::legs::{Legs, ones};
+use crate::{Label, Network};
+
+/// A tensor, and the step that makes it.
+#[derive(Clone)]
+struct Node {
+    legs: Legs,
+    /// Its elements in one slice.
+    size: f64,
+    /// Its step's products in one slice.
+    products: f64,
+    /// The number of slices if it differs between them, else 1.
+    runs: f64,
+    children: [u32; 2],
+    parent: u32,
+    /// Whether it takes memory: it is neither the result nor an operand that is read in place.
+    stored: bool,
+}
+
+impl Node {
+    fn held(&self) -> f64 {
+        if self.stored { self.size } else { 0.0 }
+    }
+}
+
+/// The operands are the first nodes, and the root is the last. The others are in no order.
+#[derive(Clone)]
+pub(crate) struct Tree {
+    nodes: Vec<Node>,
+    operands: usize,
+    /// The label that each bit stands for.
+    labels: Vec<Label>,
+    /// Each bit's extent in one slice.
+    extents: Vec<f64>,
+    /// By words, the labels that may outlast a step that has them on both sides.
+    hubs: Vec<u64>,
+    /// The sliced bits, with their whole extents.
+    sliced: Vec<(usize, f64)>,
+    /// The slices of labels that were sliced before the tree was made, and the operands that differ between them.
+    given_slices: f64,
+    given_varies: Vec<bool>,
+    pub(crate) charge: Charge,
+    /// What memory costs, if it is limited.
+    pressure: Option<slices::Pressure>,
+}
+
+impl Tree {
+    /// `None` if a step has more products than can be counted.
+    pub(crate) fn new(network: &Network, steps: &[[usize; 2]], charge: Charge) -> Option<Self> {
+        let operands = network.operands();
+        let (mut bits, mut labels) = (vec![usize::MAX; network.extents().len()], Vec::new());
+        let order = post_order(operands + steps.len() - 1, |tensor| Some(steps[tensor.checked_sub(operands)?]));
+        for &label in order.iter().filter_map(|&tensor| network.terms.get(tensor)).flatten() {
+            if bits[label] == usize::MAX {
+                bits[label] = labels.len();
+                labels.push(label);
+            }
+        }
+        let extents: Vec<_> = labels.iter().map(|&label| Count::factor(network.extents()[label]).0 as f64).collect();
+        let mut uses: Vec<_> = labels.iter().map(|&label| network.uses[label]).collect();
+        let hubs =
+            uses.chunks(64).map(|uses| uses.iter().rfold(0, |word, &it| word << 1 | u64::from(it > 2))).collect();
+
+        let node = |legs: Legs, summed: f64, children: [usize; 2], stored: bool| {
+            let size = legs.iter().map(|bit| extents[bit]).product();
+            let children = children.map(|child| child as u32);
+            Node { legs, size, products: size * summed, runs: 1.0, children, parent: 0, stored }
+        };
+        let mut nodes = Vec::with_capacity(order.len());
+        for (term, own) in network.terms.iter().zip(&network.own) {
+            let mut term: Vec<_> = term.iter().map(|&label| bits[label]).collect();
+            term.sort_unstable();
+            nodes.push(node(term.into_iter().collect(), 0.0, [0; 2], !own.is_empty()));
+        }
+        for &pair in steps {
+            let (mut legs, mut summed) = (Legs::default(), 1.0);
+            legs.join(pair.map(|child| &nodes[child].legs), |word, common| {
+                ones(word, common).fold(0, |closed, bit| {
+                    uses[bit] -= 1;
+                    summed *= if uses[bit] == 1 { extents[bit] } else { 1.0 };
+                    closed | u64::from(uses[bit] == 1) << (bit % 64)
+                })
+            });
+            let parent = nodes.len();
+            pair.into_iter().for_each(|child| nodes[child].parent = parent as u32);
+            nodes.push(node(legs, summed, pair, parent + 1 < order.len()));
+            if nodes[parent].products >= Count::OVERFLOW.0 as f64 {
+                return None;
+            }
+        }
+        Some(Self {
+            nodes,
+            operands,
+            labels,
+            extents,
+            hubs,
+            sliced: Vec::new(),
+            given_slices: 1.0,
+            given_varies: vec![false; operands],
+            charge,
+            pressure: None,
+        })
+    }
+
+    fn root(&self) -> usize {
+        self.nodes.len() - 1
+    }
+
+    fn children(&self, node: usize) -> Option<[usize; 2]> {
+        (node >= self.operands).then(|| self.nodes[node].children.map(|child| child as usize))
+    }
+
+    /// The nodes that are steps, each after its children.
+    fn order(&self) -> Vec<usize> {
+        let mut order = post_order(self.root(), |node| self.children(node));
+        order.retain(|&node| node >= self.operands);
+        order
+    }
+
+    /// The steps, if the nodes run in `order`.
+    fn steps_in(&self, order: &[usize]) -> Vec<[usize; 2]> {
+        let mut numbers: Vec<_> = (0..self.nodes.len()).collect();
+        (self.operands..).zip(order).for_each(|(number, &node)| numbers[node] = number);
+        order.iter().map(|&node| self.nodes[node].children.map(|child| numbers[child as usize])).collect()
+    }
+
+    pub(crate) fn steps(&self) -> Vec<[usize; 2]> {
+        self.steps_in(&self.order())
+    }
+
+    /// A step's products and charge in all slices. The result is the same in every tree, and is not charged.
+    fn step_score(&self, node: &Node) -> f64 {
+        node.runs * (node.products + self.charge.of(node.held()))
+    }
+
+    /// The products and charges of all steps in all slices.
+    pub(crate) fn score(&self) -> f64 {
+        self.nodes[self.operands..].iter().map(|node| self.step_score(node)).sum()
+    }
+
+    pub(crate) fn products(&self) -> f64 {
+        self.nodes[self.operands..].iter().map(|node| node.runs * node.products).sum()
+    }
+
+    /// The product of the extents of one word's bits.
+    fn extent(&self, word: usize, bits: u64) -> f64 {
+        ones(word, bits).map(|bit| self.extents[bit]).product()
+    }
+
+    /// Works a step's numbers out from its labels and its children.
+    fn measure(&mut self, node: usize) {
+        let [left, right] = self.nodes[node].children.map(|child| &self.nodes[child as usize]);
+        let (legs, runs) = (&self.nodes[node].legs, left.runs.max(right.runs));
+        let size: f64 = legs.iter().map(|bit| self.extents[bit]).product();
+        let mut products = size;
+        left.legs.common(&right.legs, |word, bits| products *= self.extent(word, bits & !legs.word(word)));
+        let node = &mut self.nodes[node];
+        (node.size, node.products, node.runs) = (size, products, runs);
+    }
+
+    fn adopt(&mut self, parent: usize, children: [usize; 2]) {
+        self.nodes[parent].children = children.map(|child| child as u32);
+        children.into_iter().for_each(|child| self.nodes[child].parent = parent as u32);
+    }
+}
+
+/// The nodes under `root`, each after its children.
+fn post_order(root: usize, children: impl Fn(usize) -> Option<[usize; 2]>) -> Vec<usize> {
+    let (mut order, mut waiting) = (Vec::new(), vec![root]);
+    while let Some(node) = waiting.pop() {
+        order.push(node);
+        waiting.extend(children(node).into_iter().flatten());
+    }
+    order.reverse();
+    order
+}

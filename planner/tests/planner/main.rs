@@ -1,0 +1,7 @@
+//! The planner's tests, in one binary.
+
+mod case;
+mod memory;
+mod notation;
+mod paths;
+mod search;
