@@ -41,6 +41,11 @@ impl Update {
         Self { alpha: alpha.unwrap_or(ptr::null()), beta }
     }
 
+    /// What [`new`](Self::new) took.
+    pub fn factors(&self) -> (Option<*const u8>, Beta) {
+        ((!self.alpha.is_null()).then_some(self.alpha), self.beta)
+    }
+
     /// The same update with an `alpha` of one.
     #[must_use]
     pub fn without_alpha(self) -> Self {

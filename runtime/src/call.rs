@@ -77,7 +77,7 @@ impl<E: Written> Default for Call<'static, E> {
 
 impl<'a, E, M> Call<'a, E, M> {
     pub(crate) const fn from_source(source: Source<'a>) -> Self {
-        Self { request: Request { source, strict: false, context: None }, types: PhantomData }
+        Self { request: Request::new(source), types: PhantomData }
     }
 
     /// Computes a new result.
@@ -243,7 +243,7 @@ impl<E, M> Copy for Call<'_, E, M> {}
 
 impl<E, M> fmt::Debug for Call<'_, E, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Request { source, strict, context } = self.request;
+        let Request { source, strict, context, .. } = self.request;
         let equation = source.equation().map(|equation| equation.to_string()).unwrap_or_default();
         f.debug_struct("Call").field("equation", &equation).field("strict", &strict).field("context", &context).finish()
     }

@@ -18,6 +18,9 @@ pub enum Error {
     Shape(#[from] ShapeError),
     #[error(transparent)]
     View(#[from] ViewError),
+    #[cfg(feature = "cuda")]
+    #[error(transparent)]
+    Cuda(#[from] crate::cuda::CudaError),
     #[error("operand {operand} has shape {found:?}, but the plan was made for {expected:?}")]
     OperandShape { operand: usize, expected: Vec<usize>, found: Vec<usize> },
     #[error("the output has shape {found:?}, but the result `{term}` has shape {expected:?}")]

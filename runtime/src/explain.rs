@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 
-use einfold_cpu::{Isa, Scalar};
+use einfold_cpu::Scalar;
 use einfold_planner::{Label, Term};
 
 use crate::lower::{Program, Stage, Work};
@@ -64,7 +64,13 @@ impl fmt::Display for Explanation<'_> {
         }
         let bytes = |bytes: usize| count(Some(bytes as u128));
         let workspace = program.workspace_bytes;
-        writeln!(f, "kernels for {:?} on {}, with {} bytes of workspace", self.scalar, Isa::best(), bytes(workspace))?;
+        writeln!(
+            f,
+            "kernels for {:?} on {}, with {} bytes of workspace",
+            self.scalar,
+            program.architecture(),
+            bytes(workspace)
+        )?;
         let result = program.output_elements * self.result.size();
         write!(f, "peak {} bytes, with the result", bytes(workspace.saturating_add(result)))?;
         plan.memory_limit().map_or(Ok(()), |limit| write!(f, "; limit {}", bytes(limit)))
@@ -149,10 +155,7 @@ fn describe_stages(program: &Program, stages: &[Stage], manner: &str, kernels: &
 }
 
 fn describe(program: &Program, ops: Range<usize>, manner: &str, kernels: &mut HashMap<Work, String>) {
-    kernels.extend(program.ops[ops].iter().map(|op| match op.kernel.threads() {
-        1 => (op.work, format!("{}{manner}", op.kernel.strategy())),
-        threads => (op.work, format!("{}, {threads} threads{manner}", op.kernel.strategy())),
-    }));
+    kernels.extend(program.ops[ops].iter().map(|op| (op.work, op.kernel.describe() + manner)));
 }
 
 fn count(count: Option<u128>) -> String {

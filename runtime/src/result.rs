@@ -1,6 +1,6 @@
 //! The type of a new result.
 
-use ndarray::{Array, ArrayD, Dim, Dimension, IxDyn};
+use ndarray::{Array, ArrayD, Dim, Dimension, Ix0, IxDyn};
 
 use crate::operand::shape::{Arrays, Axis, Exactly, Number, Point, Unknown};
 
@@ -8,6 +8,8 @@ use crate::operand::shape::{Arrays, Axis, Exactly, Number, Point, Unknown};
 pub trait ResultRank {
     /// A plain `T` with no axes, else an ndarray.
     type Of<T>;
+    /// The same rank, as ndarray states it.
+    type Dim: Dimension;
 
     /// From a shape of this rank, and its elements in row-major order.
     fn wrap<T>(shape: &[usize], elements: Vec<T>) -> Self::Of<T>;
@@ -15,6 +17,7 @@ pub trait ResultRank {
 
 impl ResultRank for Exactly<0> {
     type Of<T> = T;
+    type Dim = Ix0;
 
     fn wrap<T>(_: &[usize], mut elements: Vec<T>) -> T {
         elements.swap_remove(0)
@@ -24,7 +27,8 @@ impl ResultRank for Exactly<0> {
 macro_rules! arrays {
     ($($rank:literal)*) => {$(
         impl ResultRank for Exactly<$rank> {
-            type Of<T> = Array<T, Dim<[usize; $rank]>>;
+            type Of<T> = Array<T, Self::Dim>;
+            type Dim = Dim<[usize; $rank]>;
 
             #[inline]
             fn wrap<T>(shape: &[usize], elements: Vec<T>) -> Self::Of<T> {
@@ -38,6 +42,7 @@ arrays!(1 2 3 4 5 6);
 
 impl ResultRank for Unknown {
     type Of<T> = ArrayD<T>;
+    type Dim = IxDyn;
 
     fn wrap<T>(shape: &[usize], elements: Vec<T>) -> ArrayD<T> {
         array(IxDyn(shape), elements)
@@ -45,7 +50,7 @@ impl ResultRank for Unknown {
 }
 
 #[inline]
-fn array<T, D: Dimension>(shape: D, elements: Vec<T>) -> Array<T, D> {
+pub(crate) fn array<T, D: Dimension>(shape: D, elements: Vec<T>) -> Array<T, D> {
     Array::from_shape_vec(shape, elements).expect("the result's size has been checked")
 }
 

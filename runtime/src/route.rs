@@ -9,7 +9,7 @@ use crate::Error;
 use crate::execute::{Factors, Request};
 use crate::fixed;
 use crate::mode::Mode;
-use crate::operand::shape::{Arrays, Dynamic, Matrices, Numbers, Partial, Shapes};
+use crate::operand::shape::{Arrays, Dynamic, Matrices, Numbers, OnDevice, Partial, Shapes};
 use crate::operand::{Operands, Output};
 use crate::result::{Plain, ResultRank};
 use crate::site::{Fills, Infers, Notation, Written};
@@ -21,7 +21,7 @@ pub struct Candidates<const DECLARES: bool>;
 
 /// How operands of a family are evaluated, after so much planning.
 pub trait Picks<Family> {
-    /// One of the three below.
+    /// One of those below.
     type Route;
 }
 
@@ -31,6 +31,8 @@ pub struct Kernels;
 pub struct Either;
 /// In loops, to a plain value of this family.
 pub struct Loops<Family>(PhantomData<Family>);
+/// On a GPU's kernels.
+pub struct Gpu;
 
 macro_rules! picks {
     ($([$($generics:tt)*] $planning:ty, $family:ty => $route:ty;)*) => {$(
@@ -41,7 +43,12 @@ macro_rules! picks {
 }
 
 picks! {
-    [F] Late, F => Kernels;
+    [] Late, Dynamic => Kernels;
+    [] Late, Partial => Kernels;
+    [] Late, Arrays => Kernels;
+    [] Late, Matrices => Kernels;
+    [] Late, Numbers => Kernels;
+    [P] P, OnDevice => Gpu;
     [] Candidates<false>, Dynamic => Kernels;
     [] Candidates<true>, Dynamic => Either;
     [const DECLARES: bool] Candidates<DECLARES>, Partial => Either;
@@ -139,6 +146,10 @@ macro_rules! updates_in_loops {
                 O: Output + ?Sized,
                 E: Fills<E::Result, O::Shape>,
             {
+                #[cfg(feature = "cuda")]
+                if output.device().is_some() {
+                    return request.update(operands, output, &factors);
+                }
                 if fixed::update::<E, M, L, O, $all_fixed>(request, operands, output, factors) {
                     return Ok(());
                 }

@@ -34,3 +34,9 @@ pub fn install() {
     // SAFETY: it is this crate, which does nothing when it is loaded.
     std::mem::forget(unsafe { libloading::Library::new(path) }.expect("the stand-in driver loads"));
 }
+
+/// Whether the machine has NVIDIA's driver, which goes by a name that the stand-in lacks.
+pub fn is_real_driver_installed() -> bool {
+    // SAFETY: loading it has no conditions.
+    unsafe { libloading::Library::new("libcuda.so.1") }.is_ok()
+}

@@ -165,7 +165,7 @@ impl<'a> Chain<'a> {
             help: "declare them after the operands, as in `; i = 3, j = 3`",
         };
         let name = self.require(&quote!(Family), &quote!(__L::Family), &complaint);
-        for family in [quote!(Dynamic), quote!(Partial), quote!(Numbers)] {
+        for family in [quote!(Dynamic), quote!(Partial), quote!(Numbers), quote!(OnDevice)] {
             self.allow(&name, &quote!(), &quote!(rt::#family));
         }
     }

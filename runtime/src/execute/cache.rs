@@ -55,6 +55,9 @@ pub(crate) struct Options {
     pub(crate) scaled: bool,
     /// The serial number of a context's tuning, or 0.
     pub(crate) tuning: u64,
+    /// The serial number of a GPU's kernels, or 0 for the CPU.
+    #[cfg(feature = "cuda")]
+    pub(crate) gpu: u64,
 }
 
 /// Whose equation a program runs.

@@ -37,7 +37,7 @@ impl<C: Compute> Factors<C> {
 
     /// It points into `self`.
     #[inline]
-    pub(super) fn update(&self) -> Update {
+    pub(crate) fn update(&self) -> Update {
         let address = |factor: &Option<C>| factor.as_ref().map(|factor| std::ptr::from_ref(factor).cast());
         Update::new(
             address(&self.alpha),

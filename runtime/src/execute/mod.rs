@@ -18,6 +18,8 @@ use ndarray::ArrayD;
 use rustc_hash::FxHasher;
 
 pub use factors::Factors;
+#[cfg(feature = "cuda")]
+pub(crate) use run::enqueue;
 pub(crate) use source::Source;
 
 use crate::element::Compute;
@@ -38,23 +40,25 @@ pub struct Request<'a> {
     pub(crate) source: Source<'a>,
     pub(crate) strict: bool,
     pub(crate) context: Option<&'a Context>,
+    #[cfg(feature = "cuda")]
+    pub(crate) device: Option<&'a crate::cuda::Device>,
 }
 
 /// The tensors of a call, in the order of a key.
-struct Tensors<'a, L, O: ?Sized> {
-    operands: &'a L,
-    output: Option<&'a O>,
+pub(crate) struct Tensors<'a, L, O: ?Sized> {
+    pub(crate) operands: &'a L,
+    pub(crate) output: Option<&'a O>,
 }
 
 impl<'a, L: Operands> Tensors<'a, L, f32> {
-    fn without_output(operands: &'a L) -> Self {
+    pub(crate) fn without_output(operands: &'a L) -> Self {
         Self { operands, output: None }
     }
 }
 
 impl<L: Operands, O: Operand + ?Sized> Tensors<'_, L, O> {
     #[inline(always)]
-    fn visit(&self, visitor: &mut impl Visitor) {
+    pub(crate) fn visit(&self, visitor: &mut impl Visitor) {
         self.operands.visit(visitor);
         if let Some(output) = self.output {
             visitor.operand(output);
@@ -63,7 +67,7 @@ impl<L: Operands, O: Operand + ?Sized> Tensors<'_, L, O> {
 }
 
 /// [`Tensors`] without their types, so that the slow route is compiled once.
-trait Key {
+pub(crate) trait Key {
     fn matches(&self, key: &[Layout]) -> bool;
 
     fn describe(&self, each: &mut Describe<'_>);
@@ -89,6 +93,16 @@ fn layouts(tensors: &dyn Key) -> Vec<Layout> {
 }
 
 impl<'a> Request<'a> {
+    pub(crate) const fn new(source: Source<'a>) -> Self {
+        Self {
+            source,
+            strict: false,
+            context: None,
+            #[cfg(feature = "cuda")]
+            device: None,
+        }
+    }
+
     /// Computes a new row-major result.
     pub(crate) fn eval<T: Element, C: Compute, R: ResultRank>(
         &self,
@@ -109,6 +123,8 @@ impl<'a> Request<'a> {
         operands: &impl Operands,
         options: Options,
     ) -> Result<(R::Of<T>, i64), Error> {
+        #[cfg(feature = "cuda")]
+        crate::cuda::check_on_host(operands)?;
         let mut shared = None;
         let program = self.program(&Tensors::without_output(operands), options, &mut shared)?;
         let mut scratch = Scratch::new(self.context);
@@ -134,15 +150,11 @@ impl<'a> Request<'a> {
         C: Compute,
         O: Output + ?Sized,
     {
-        let address = output.origin_mut().cast();
-        let options = Options {
-            compute: C::SCALAR,
-            new_result: None,
-            strict: self.strict,
-            complex_factors: factors.are_complex(),
-            scaled: false,
-            tuning: Context::tuning_serial(self.context),
-        };
+        #[cfg(feature = "cuda")]
+        if self.find_device(&Tensors { operands, output: Some(&*output) }).is_some() {
+            return self.update_on_device(operands, output, factors);
+        }
+        let (address, options) = (output.origin_mut().cast(), self.options_for_update(factors));
         let mut shared = None;
         let program = self.program(&Tensors { operands, output: Some(&*output) }, options, &mut shared)?;
         let mut scratch = Scratch::new(self.context);
@@ -168,6 +180,8 @@ impl<'a> Request<'a> {
 
     /// Runs that program a few times, with a clock on each kernel.
     pub(crate) fn profile<T: Element, C: Compute>(&self, operands: &impl Operands) -> Result<Profile, Error> {
+        #[cfg(feature = "cuda")]
+        crate::cuda::check_on_host(operands)?;
         let (plan, program) = self.lower_for_new::<T, C>(operands)?;
         let mut scratch = Scratch::new(self.context);
         let (mut result, workspace) =
@@ -176,27 +190,35 @@ impl<'a> Request<'a> {
         // SAFETY: as in `new_result`.
         let mut clocked = |clock: &Clock| unsafe {
             run::with_bases(&program, operands, result.as_mut_ptr().cast(), workspace, |bases| {
-                stages::Staged::clocked(&program, bases, self.source.slices(), clock);
+                let staged = stages::Staged::new(&program, bases, self.source.slices());
+                stages::Staged { clock: Some(clock), ..staged }.run(&Update::OVERWRITE);
             });
         };
         Profile::measure(&explanation, Context::threads(self.context), &mut clocked)
     }
 
-    fn options_for_new<T: Element, C: Compute>(&self) -> Options {
-        let (compute, new_result) = (C::SCALAR, Some(T::SCALAR));
+    #[inline]
+    pub(crate) fn options_for_new<T: Element, C: Compute>(&self) -> Options {
+        Options { new_result: Some(T::SCALAR), ..self.options_for_update(&Factors::<C>::OVERWRITE) }
+    }
+
+    #[inline]
+    pub(crate) fn options_for_update<C: Compute>(&self, factors: &Factors<C>) -> Options {
         Options {
-            compute,
-            new_result,
+            compute: C::SCALAR,
+            new_result: None,
             strict: self.strict,
-            complex_factors: false,
+            complex_factors: factors.are_complex(),
             scaled: false,
+            #[cfg(feature = "cuda")]
+            gpu: self.device.map_or(0, |device| device.libraries.serial),
             tuning: Context::tuning_serial(self.context),
         }
     }
 
     /// The program for some tensors. If it comes from the store, `shared` keeps it alive.
     #[inline]
-    fn program<'s>(
+    pub(crate) fn program<'s>(
         &self,
         tensors: &impl Key,
         options: Options,
@@ -289,6 +311,8 @@ impl<'a> Request<'a> {
             limit: plan.memory_limit(),
             tuning: Context::tuning(self.context)?,
             threads: &|| Context::threads(self.context),
+            #[cfg(feature = "cuda")]
+            gpu: self.device.map(|device| &device.libraries),
         })?;
         Ok((plan, program))
     }

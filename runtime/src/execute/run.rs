@@ -53,6 +53,23 @@ pub(super) unsafe fn with_bases<R>(
     }
 }
 
+/// Enqueues a program that was made for a GPU.
+///
+/// # Safety
+/// As for [`run`], with all addresses in the table and on the queue's device.
+#[cfg(feature = "cuda")]
+pub(crate) unsafe fn enqueue(
+    program: &Program,
+    bases: &[*mut u8],
+    update: &Update,
+    request: &Request<'_>,
+    queue: &crate::cuda::Queue<'_>,
+) {
+    let staged = Staged { queue: Some(queue), ..Staged::new(program, Bases(bases.as_ptr()), request.source.slices()) };
+    // SAFETY: passed on to the caller.
+    unsafe { staged.run(update) };
+}
+
 /// Writes each operand's address to the next slot of a table.
 struct Listing(*mut *mut u8);
 
@@ -83,14 +100,14 @@ impl Bases {
     unsafe fn run(self, program: &Program, update: &Update, request: &Request<'_>) -> i64 {
         if !program.stages.is_empty() {
             // SAFETY: passed on to the caller.
-            return unsafe { Staged::run(program, self, update, request.source.slices()) };
+            return unsafe { Staged::new(program, self, request.source.slices()).run(update) };
         }
         let update = if program.clears { &update.without_alpha() } else { update };
         for op in &program.ops {
             let [a, b, out, scratch] = &op.addresses;
             let update = if op.last { update } else { &Update::OVERWRITE };
             // SAFETY: lowering made the kernel for these addresses, and gave live tensors separate memory.
-            unsafe { op.kernel.run(self.find(a), self.find(b), self.find(out), update, self.find(scratch)) };
+            unsafe { op.kernel.on_cpu().run(self.find(a), self.find(b), self.find(out), update, self.find(scratch)) };
         }
         0
     }

@@ -18,11 +18,15 @@ use crate::profile::Clock;
 /// A tree's result is the product of all its tensors, so the exponents that are taken out of them simply add up. Each
 /// method returns the sum of those that its ops took.
 pub(super) struct Staged<'a> {
-    program: &'a Program,
+    pub(super) program: &'a Program,
     pub(super) bases: Bases,
     /// The slices to run.
     pub(super) slices: Range<u64>,
-    clock: Option<&'a Clock>,
+    /// Times each op.
+    pub(super) clock: Option<&'a Clock>,
+    /// Where a GPU's kernels go. Its programs have one seat, and carry no exponent apart.
+    #[cfg(feature = "cuda")]
+    pub(super) queue: Option<&'a crate::cuda::Queue<'a>>,
 }
 
 /// Which run of an op is meant.
@@ -34,18 +38,26 @@ pub(super) struct At {
 }
 
 impl<'a> Staged<'a> {
+    pub(super) fn new(program: &'a Program, bases: Bases, slices: Range<u64>) -> Self {
+        Self {
+            program,
+            bases,
+            slices,
+            clock: None,
+            #[cfg(feature = "cuda")]
+            queue: None,
+        }
+    }
+
     /// # Safety
     /// As for [`run`](super::run::run). The slices are the plan's.
     #[inline(never)]
-    pub(super) unsafe fn run(program: &'a Program, bases: Bases, update: &Update, slices: Range<u64>) -> i64 {
-        exponent::stated(Self { program, bases, slices, clock: None }.stages(&program.stages, At::default(), update))
-    }
-
-    /// The same for any program, as an overwrite with each op on the clock.
-    pub(super) unsafe fn clocked(program: &'a Program, bases: Bases, slices: Range<u64>, clock: &'a Clock) {
-        let in_order = [Stage::Ops(0..program.ops.len())];
-        let stages = if program.stages.is_empty() { &in_order } else { &program.stages[..] };
-        Self { program, bases, slices, clock: Some(clock) }.stages(stages, At::default(), &Update::OVERWRITE);
+    pub(super) unsafe fn run(&self, update: &Update) -> i64 {
+        let update = if self.program.clears { &update.without_alpha() } else { update };
+        match &self.program.stages[..] {
+            [] => self.ops(&(0..self.program.ops.len()), At::default(), update),
+            stages => exponent::stated(self.stages(stages, At::default(), update)),
+        }
     }
 
     pub(super) unsafe fn stages(&self, stages: &[Stage], at: At, update: &Update) -> i64 {
@@ -91,8 +103,14 @@ impl<'a> Staged<'a> {
             self.bases.find(&op.addresses[slot]).wrapping_offset(op.addresses[slot].shift(seat, at.number))
         };
         let out = find(2, out_seat);
+        #[cfg(feature = "cuda")]
+        if let (Some(queue), crate::lower::Kernel::Gpu(kernel)) = (self.queue, &*op.kernel) {
+            let addresses = [find(0, at.seat), find(1, at.seat), out, find(3, at.seat)];
+            queue.run(kernel, addresses.map(|address| address.addr() as u64), update, &[]);
+            return 0;
+        }
         let started = self.clock.map(|clock| (clock, Instant::now()));
-        op.kernel.run(find(0, at.seat), find(1, at.seat), out, update, find(3, at.seat));
+        op.kernel.on_cpu().run(find(0, at.seat), find(1, at.seat), out, update, find(3, at.seat));
         started.inspect(|(clock, started)| clock.add(op, at.seat, started.elapsed()));
         op.scales.map_or(0, |(scalar, bytes)| exponent::take(scalar, out, bytes))
     }

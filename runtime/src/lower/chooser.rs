@@ -3,6 +3,7 @@
 use einfold_cpu::{Step, Strategy};
 use rustc_hash::FxHashMap;
 
+use super::Target;
 use super::graph::{Graph, Node};
 use crate::Tuning;
 use crate::tuned::CYCLES_PER_SECOND;
@@ -11,15 +12,27 @@ pub(super) struct Chooser {
     tuning: Tuning,
     /// Each step's likeliest strategy on one thread, with its seconds.
     known: FxHashMap<Step, (Strategy, f64)>,
+    /// It chooses instead, if the program is for a GPU.
+    #[cfg(feature = "cuda")]
+    pub(super) gpu: Option<std::sync::Arc<crate::cuda::Libraries>>,
 }
 
 impl Chooser {
-    pub(super) fn new(tuning: &Tuning) -> Self {
-        Self { tuning: tuning.clone(), known: FxHashMap::default() }
+    pub(super) fn new(target: &Target<'_>) -> Self {
+        Self {
+            tuning: target.tuning.clone(),
+            known: FxHashMap::default(),
+            #[cfg(feature = "cuda")]
+            gpu: target.gpu.cloned(),
+        }
     }
 
     /// A quick estimate for one thread.
     pub(super) fn cycles(&mut self, graph: &Graph, node: &Node) -> f64 {
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = &self.gpu {
+            return gpu.seconds(&graph.step(node)) * CYCLES_PER_SECOND;
+        }
         self.glance(graph.step(node)).1 * CYCLES_PER_SECOND
     }
 

@@ -19,6 +19,7 @@ use chooser::Chooser;
 use emit::{Room, emit};
 use graph::Graph;
 pub(crate) use graph::slice_order;
+pub(crate) use kernels::Kernel;
 pub(crate) use layout::{Layout, Storage};
 pub(crate) use program::{Address, Chunks, Move, Op, Program, Slices, Stage, Sum, Work};
 
@@ -36,9 +37,19 @@ pub(crate) struct Target<'a> {
     pub(crate) tuning: &'a Tuning,
     /// Asked only if the work is worth sharing, because asking rayon starts its pool.
     pub(crate) threads: &'a dyn Fn() -> usize,
+    /// The GPU's kernels, if it is not for the CPU.
+    #[cfg(feature = "cuda")]
+    pub(crate) gpu: Option<&'a std::sync::Arc<crate::cuda::Libraries>>,
 }
 
 impl Target<'_> {
+    fn is_for_cpu(&self) -> bool {
+        #[cfg(feature = "cuda")]
+        return self.gpu.is_none();
+        #[cfg(not(feature = "cuda"))]
+        true
+    }
+
     /// The bytes of the result and of a program's workspace.
     pub(crate) fn peak_bytes(&self, program: &Program) -> usize {
         program.workspace_bytes.saturating_add(program.output_elements * self.output.storage.scalar.size())
@@ -62,12 +73,13 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     if network.output_shape().contains(&0) {
         return Ok(emit::nothing(network));
     }
-    let mut chooser = Chooser::new(target.tuning);
+    let mut chooser = Chooser::new(target);
     let mut graph = Graph::new(network, path, target)?;
     let cycles = arrange::arrange(&mut graph, &mut chooser) * graph.slices() as f64;
-    let asked = (cycles >= 2.0 * chooser.cycles_per_thread()).then(target.threads);
+    let asked = (target.is_for_cpu() && cycles >= 2.0 * chooser.cycles_per_thread()).then(target.threads);
     let threads = asked.unwrap_or(1);
-    let chunked = chunks::choose(&graph, &mut chooser, cycles, threads);
+    // A GPU needs whole steps to be filled.
+    let chunked = target.is_for_cpu().then(|| chunks::choose(&graph, &mut chooser, cycles, threads)).flatten();
 
     let limit = target.limit.unwrap_or(usize::MAX);
     // A plan leaves an eighth of its room to the kernels: half for scratch memory, and half for their own tables.
@@ -106,6 +118,6 @@ pub(crate) fn least_bytes(network: &Network, path: &Path, target: &Target<'_>) -
         &Graph::new(network, path, target)?,
         None,
         Room::LEAST,
-        &mut Chooser::new(target.tuning),
+        &mut Chooser::new(target),
     )))
 }

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use einfold_cpu::{Kernel, Scalar};
+use einfold_cpu::{Isa, Scalar};
 use einfold_planner::Label;
+
+use super::Kernel;
 
 /// A contraction, ready to run.
 #[derive(Default)]
@@ -24,6 +26,17 @@ pub(crate) struct Program {
     pub(crate) output_elements: usize,
     /// The thread count that it was made for, if that mattered.
     pub(crate) threads: Option<usize>,
+}
+
+impl Program {
+    /// What its kernels are for, such as `avx2` or `sm_90`.
+    pub(crate) fn architecture(&self) -> String {
+        match self.ops.first().map(|op| &*op.kernel) {
+            #[cfg(feature = "cuda")]
+            Some(Kernel::Gpu(kernel)) => format!("sm_{}", kernel.capability),
+            _ => Isa::best().to_string(),
+        }
+    }
 }
 
 /// Where threads run side by side, each has a seat: a number, and a part of the workspace to itself.

@@ -52,4 +52,10 @@ unsafe impl<O: Operand> Operand for Conj<O> {
     fn is_column(&self) -> bool {
         self.operand.is_column()
     }
+
+    #[cfg(feature = "cuda")]
+    #[inline]
+    fn device(&self) -> Option<&crate::cuda::Device> {
+        self.operand.device()
+    }
 }

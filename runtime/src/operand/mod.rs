@@ -82,6 +82,14 @@ pub unsafe trait Operand {
     fn is_column(&self) -> bool {
         false
     }
+
+    /// The GPU whose memory [`origin`](Self::origin) points into, if it is not the host's. A type that wraps a tensor on
+    /// one must pass this on, and its `Shape`.
+    #[cfg(feature = "cuda")]
+    #[inline]
+    fn device(&self) -> Option<&crate::cuda::Device> {
+        None
+    }
 }
 
 /// A tensor that einfold can write where it lies.
@@ -125,6 +133,12 @@ macro_rules! by_deref {
             #[inline]
             fn is_column(&self) -> bool {
                 <$target as $crate::Operand>::is_column(self)
+            }
+
+            #[cfg(feature = "cuda")]
+            #[inline]
+            fn device(&self) -> Option<&$crate::cuda::Device> {
+                <$target as $crate::Operand>::device(self)
             }
         }
 

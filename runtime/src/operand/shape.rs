@@ -104,6 +104,8 @@ pub trait Family {
     type AfterDynamic: Family;
     #[doc(hidden)]
     type AfterFixed<First: Family>: Family;
+    /// The family of any number of such tensors.
+    type Many: Family;
 }
 
 /// No extent is in a type.
@@ -116,23 +118,27 @@ pub struct Arrays;
 pub struct Matrices;
 /// There are only single numbers.
 pub struct Numbers;
+/// One of them is on a GPU.
+pub struct OnDevice;
 
 macro_rules! families {
-    ($($family:ident: $with:ty, $after_dynamic:ty, $after_fixed:ty;)*) => {$(
+    ($($family:ident: $with:ty, $after_dynamic:ty, $after_fixed:ty, $many:ty;)*) => {$(
         impl Family for $family {
             type With<Other: Family> = $with;
             type AfterDynamic = $after_dynamic;
             type AfterFixed<First: Family> = $after_fixed;
+            type Many = $many;
         }
     )*};
 }
 
 families! {
-    Dynamic: Other::AfterDynamic, Dynamic, Partial;
-    Partial: Partial, Partial, Partial;
-    Arrays: Other::AfterFixed<Self>, Partial, First;
-    Matrices: Other::AfterFixed<Self>, Partial, First;
-    Numbers: Other, Dynamic, First;
+    Dynamic: Other::AfterDynamic, Dynamic, Partial, Dynamic;
+    Partial: <Other::AfterDynamic as Family>::AfterFixed<Self>, Partial, Partial, Dynamic;
+    Arrays: Other::AfterFixed<Self>, Partial, First, Dynamic;
+    Matrices: Other::AfterFixed<Self>, Partial, First, Dynamic;
+    Numbers: Other, Dynamic, First, Dynamic;
+    OnDevice: Self, Self, Self, Self;
 }
 
 /// What the compiler knows of one tensor's shape.
@@ -195,6 +201,18 @@ ranks! {
     IxDyn: Unknown, Dynamic;
 }
 
+/// A tensor on a GPU, with one of ndarray's dimensions.
+pub struct Remote<D>(PhantomData<D>);
+
+#[diagnostic::do_not_recommend]
+impl<D: Shape> Shape for Remote<D> {
+    type Rank = D::Rank;
+    type Columns = Unknown;
+    type First = Unknown;
+    type Rest = IxDyn;
+    type Family = OnDevice;
+}
+
 /// The shapes of a call's operands.
 pub trait Shapes {
     /// How many there are.
@@ -237,5 +255,5 @@ impl<S: Shape> Shapes for Each<S> {
     type Count = Unknown;
     type First = S;
     type Rest = Self;
-    type Family = Dynamic;
+    type Family = <S::Family as Family>::Many;
 }

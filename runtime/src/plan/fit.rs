@@ -43,6 +43,8 @@ impl Memory {
             limit: self.limit,
             tuning: Context::tuning(context)?,
             threads: &|| Context::threads(context),
+            #[cfg(feature = "cuda")]
+            gpu: None,
         })
     }
 }

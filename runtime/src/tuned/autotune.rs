@@ -131,7 +131,7 @@ impl<'a> Autotune<'a> {
         let (mut table, tuning) = (Table::new(), Context::tuning(self.context)?);
         let mut steps = rustc_hash::FxHashMap::<_, f64>::default();
         for op in &program.ops {
-            let (step, strategy) = (op.kernel.step(), op.kernel.strategy());
+            let (step, strategy) = (op.kernel.on_cpu().step(), op.kernel.on_cpu().strategy());
             *steps.entry((step, strategy.threads)).or_default() +=
                 tuning.modelled(&Work::of(step, strategy, Isa::best()));
         }

@@ -1,0 +1,205 @@
+//! Loading kernels, and enqueuing their launches.
+
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use cudarc::driver::sys::CUfunction_attribute;
+use cudarc::driver::{CudaFunction, CudaStream, result};
+use cudarc::nvrtc::Ptx;
+use einfold_cpu::{Beta, Scalar, Update};
+use einfold_ptx::{Buffer, ENTRY, Kernel, Launch, Module, Old, Problem, Variant};
+use rustc_hash::FxHashMap;
+
+use super::device::Allocation;
+use super::error::failed;
+use super::{CudaError, Device};
+use crate::Error;
+
+/// When a device has loaded so many kernels, it unloads them all.
+const MOST_FUNCTIONS: usize = 8192;
+
+const MOST_PARAMETERS: usize = 10;
+
+/// A step's kernel for a GPU. It belongs to no context, so a cached program keeps none alive.
+pub(crate) struct StepKernel {
+    pub(super) problem: Problem,
+    /// `None` if no grid is large enough.
+    pub(super) kernel: Option<Kernel>,
+    pub(crate) capability: u32,
+}
+
+impl StepKernel {
+    pub(crate) fn scratch_bytes(&self) -> usize {
+        self.kernel.as_ref().map_or(0, |kernel| kernel.scratch_bytes)
+    }
+
+    /// Its strategy, and its launches if there are several.
+    pub(crate) fn describe(&self) -> String {
+        match &self.kernel {
+            None => "none".into(),
+            Some(Kernel { strategy, launches, .. }) if launches.len() == 1 => strategy.to_string(),
+            Some(Kernel { strategy, launches, .. }) => format!("{strategy}, {} launches", launches.len()),
+        }
+    }
+}
+
+/// A kernel that the driver has compiled.
+pub(super) struct Function {
+    function: CudaFunction,
+    stream: Arc<CudaStream>,
+    /// The blocks, their threads and their shared bytes.
+    grid: [u32; 3],
+}
+
+impl Function {
+    pub(super) fn load(device: &Device, module: Module) -> Result<Self, Error> {
+        let Module { ptx, blocks, threads, shared_bytes } = module;
+        let (stream, failure) = (Arc::clone(device.stream()), failed("load a kernel"));
+        let function = stream
+            .context()
+            .load_module(Ptx::from_src(ptx))
+            .and_then(|it| it.load_function(ENTRY))
+            .map_err(&failure)?;
+        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        function.set_attribute(attribute, shared_bytes.cast_signed()).map_err(&failure)?;
+        Ok(Self { function, stream, grid: [blocks, threads, shared_bytes] })
+    }
+
+    /// # Safety
+    /// The parameters are as the module's maker describes them, and its context is current.
+    pub(super) unsafe fn launch(&self, parameters: &[u64]) -> Result<(), Error> {
+        let mut pointers = [std::ptr::null_mut(); MOST_PARAMETERS];
+        pointers
+            .iter_mut()
+            .zip(parameters)
+            .for_each(|(pointer, it)| *pointer = std::ptr::from_ref(it).cast_mut().cast());
+        let ([blocks, threads, shared_bytes], function) = (self.grid, self.function.cu_function());
+        // SAFETY: passed on to the caller. The driver copies the parameters.
+        unsafe {
+            result::launch_kernel(
+                function,
+                (blocks, 1, 1),
+                (threads, 1, 1),
+                shared_bytes,
+                self.stream.cu_stream(),
+                &mut pointers,
+            )
+        }
+        .map_err(failed("launch a kernel"))
+    }
+}
+
+impl Drop for Function {
+    /// Its code must outlast its launches.
+    fn drop(&mut self) {
+        self.stream.context().record_err(self.stream.synchronize());
+    }
+}
+
+type Functions = FxHashMap<(Arc<Launch>, Variant), Function>;
+
+/// What a device keeps between calls.
+#[derive(Default)]
+pub(super) struct Resources {
+    pub(super) workspace: Option<Allocation>,
+    zero: Option<Allocation>,
+    functions: Functions,
+}
+
+/// One call's turn on a device.
+pub(crate) struct Queue<'a> {
+    device: &'a Device,
+    /// The device's own, for as long as the turn lasts.
+    functions: Mutex<Functions>,
+    /// The addresses of the workspace, and of an element that is zero.
+    pub(super) workspace: u64,
+    pub(super) zero: u64,
+    /// Nothing is launched after the first.
+    failure: OnceLock<Error>,
+}
+
+impl Queue<'_> {
+    /// Lets `enqueue` launch kernels that share a workspace of so many bytes, and tells whether all were launched.
+    pub(super) fn with(device: &Device, workspace_bytes: usize, enqueue: impl FnOnce(&Queue<'_>)) -> Result<(), Error> {
+        let resources = &mut *device.resources();
+        device.bind()?;
+        if resources.workspace.as_ref().map_or(0, |it| it.slice.len()) < workspace_bytes {
+            resources.workspace = None;
+            resources.workspace = Some(device.allocate("the workspace", workspace_bytes)?);
+        }
+        if resources.zero.is_none() {
+            resources.zero = Some(device.filled("a constant", size_of::<[f64; 2]>(), 0)?);
+        }
+        let [workspace, zero] =
+            [&resources.workspace, &resources.zero].map(|it| it.as_ref().map_or(0, |it| it.address));
+        let queue = Queue {
+            device,
+            functions: Mutex::new(std::mem::take(&mut resources.functions)),
+            workspace,
+            zero,
+            failure: OnceLock::new(),
+        };
+        enqueue(&queue);
+        resources.functions = queue.functions.into_inner().unwrap_or_else(PoisonError::into_inner);
+        queue.failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Enqueues a kernel, with any `more` parameters that it has.
+    ///
+    /// # Safety
+    /// The addresses of `a`, `b`, the output and the scratch memory fit the kernel's problem, and the factors its type.
+    pub(crate) unsafe fn run(&self, kernel: &StepKernel, addresses: [u64; 4], update: &Update, more: &[u64]) {
+        let Some(Kernel { launches, .. }) = &kernel.kernel else {
+            _ = self.failure.set(CudaError::TooManyBlocks.into());
+            return;
+        };
+        for (launch, places) in launches.iter().take_while(|_| self.failure.get().is_none()) {
+            let (alpha, beta) = if places[2].0 == Buffer::Out { update } else { &Update::OVERWRITE }.factors();
+            let (old, beta) = match beta {
+                Beta::Zero => (Old::Overwritten, None),
+                Beta::One => (Old::Added, None),
+                Beta::By(beta) => (Old::Scaled, Some(beta)),
+            };
+            let tensors = places.map(|(buffer, offset)| addresses[buffer as usize].wrapping_add_signed(offset as i64));
+            // SAFETY: passed on to the caller.
+            let factors = [alpha, beta].map(|it| it.map_or([0; 2], |it| unsafe { bits(it, launch.compute()) }));
+            let mut parameters = [0; MOST_PARAMETERS];
+            parameters
+                .iter_mut()
+                .zip(tensors.iter().chain(factors.as_flattened()).chain(more))
+                .for_each(|(slot, it)| *slot = *it);
+            let variant = Variant { aligned: tensors.map(|it| it.is_multiple_of(16)), scaled: alpha.is_some(), old };
+            // SAFETY: as above.
+            if let Err(error) = unsafe { self.launch(launch, variant, &parameters) } {
+                _ = self.failure.set(error);
+            }
+        }
+    }
+
+    unsafe fn launch(&self, launch: &Arc<Launch>, variant: Variant, parameters: &[u64]) -> Result<(), Error> {
+        let functions = &mut *self.functions.lock().unwrap_or_else(PoisonError::into_inner);
+        if functions.len() >= MOST_FUNCTIONS {
+            functions.clear();
+        }
+        let function = match functions.entry((Arc::clone(launch), variant)) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Function::load(self.device, launch.module(variant))?),
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { function.launch(parameters) }
+    }
+}
+
+/// The bits of each part of an element.
+unsafe fn bits(element: *const u8, scalar: Scalar) -> [u64; 2] {
+    let size = scalar.part().unwrap_or(scalar).size();
+    // SAFETY: the caller vouches for the element.
+    let part = |offset: usize| unsafe {
+        if size == 4 {
+            element.add(offset).cast::<u32>().read().into()
+        } else {
+            element.add(offset).cast::<u64>().read()
+        }
+    };
+    [part(0), if scalar.part().is_some() { part(size) } else { 0 }]
+}
