@@ -1,4 +1,4 @@
-//! What does not touch the heap.
+//! What does not touch the heap, and how much of it a memory limit leaves.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -9,6 +9,13 @@ use ndarray::{Array2, Array3, ArrayD};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    /// The bytes that this thread holds, and the most that it has held.
+    static BYTES: Cell<[isize; 2]> = const { Cell::new([0; 2]) };
+}
+
+fn hold(bytes: isize) {
+    let [now, most] = BYTES.get();
+    BYTES.set([now + bytes, most.max(now + bytes)]);
 }
 
 struct Counting;
@@ -17,11 +24,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        hold(layout.size() as isize);
         // SAFETY: the caller's own conditions.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        hold(-(layout.size() as isize));
         // SAFETY: the caller's own conditions.
         unsafe { System.dealloc(address, layout) }
     }
@@ -80,4 +89,22 @@ fn a_warm_plan_of_many_operands_allocates_nothing() {
     let (operands, mut out) = (vec![ArrayD::<f64>::ones(vec![3, 3]); 40], ArrayD::zeros(vec![3, 3]));
     plan.eval_into(&operands, &mut out).unwrap();
     assert_eq!(allocations(|| plan.eval_into(&operands, &mut out).unwrap()), 0);
+}
+
+#[test]
+fn a_first_call_stays_within_the_memory_limit() {
+    let equation: Equation = "ai,bi,aj,bj,abk->k".parse().unwrap();
+    let shapes: [&[usize]; 5] = [&[600, 20], &[600, 20], &[600, 20], &[600, 20], &[600, 600, 2]];
+    let builder = Plan::builder(&equation, &shapes).path(&[[0, 1], [2, 3], [5, 6], [7, 4]]).element::<f32>();
+    let operands = shapes.map(ArrayD::<f32>::ones);
+    let measure = |plan: &Plan| {
+        let (context, mut out) = (Context::new(), ArrayD::zeros(vec![2]));
+        BYTES.set([0; 2]);
+        plan.call().in_context(&context).eval_into(&operands, &mut out).unwrap();
+        let peak = BYTES.get()[1] as usize;
+        assert!((out[[1]] / 144e6 - 1.0).abs() < 1e-5 && peak >= plan.peak_bytes().unwrap() - 8);
+        peak
+    };
+    let limit = measure(&builder.clone().build().unwrap()) / 16;
+    assert!(measure(&builder.memory_limit(limit).build().unwrap()) <= limit);
 }

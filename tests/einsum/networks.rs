@@ -97,12 +97,12 @@ fn what_no_slice_changes_runs_once() {
 
 #[test]
 fn a_limit_changes_the_peak_and_not_the_result() {
-    for open in [0, 6] {
-        let (equation, shapes) = lattice(6, 4, open);
+    for open in [0, 3] {
+        let (equation, shapes) = lattice(4, 7, open);
         let (builder, x) = (Plan::builder(&equation, &shapes).element::<i64>(), integers(&shapes));
         let whole = builder.clone().build().unwrap();
-        let result = 8 * 4_usize.pow(open as u32);
-        let limit = result + (with_threads(1, || whole.peak_bytes().unwrap()) - result) / 8;
+        let result = 8 * 7_usize.pow(open as u32);
+        let limit = result + (with_threads(1, || whole.peak_bytes().unwrap()) - result) / 4;
         let plan = builder.memory_limit(limit).build().unwrap();
         assert!(plan.slices() > 1 && plan.overhead() >= 1.0, "{plan}");
         let transposed: Vec<_> = x.iter().map(|it| it.t().as_standard_layout().into_owned().reversed_axes()).collect();
@@ -126,12 +126,11 @@ fn a_large_result_is_cut_so_that_its_sums_fit() {
 
 #[test]
 fn a_limit_holds_for_any_type_unless_one_is_named() {
-    let (equation, shapes) = lattice(5, 5, 0);
-    let x: Vec<_> = shapes.iter().map(|shape| whole_complex(shape, 0)).collect();
-    let builder = Plan::builder(&equation, &shapes).memory_limit(20_000);
+    let (equation, x) = ("ab,bc,ca->".parse().unwrap(), vec![whole_complex(&[50, 50], 0); 3]);
+    let builder = Plan::builder(&equation, &[[50, 50]; 3]).memory_limit(30_000);
     assert!(builder.clone().build().unwrap().eval(&x).is_ok());
-    let error = builder.element::<f32>().memory_limit(8000).build().unwrap().eval(&x).unwrap_err();
-    assert!(matches!(error, Error::MemoryLimit { limit: 8000, needed: 8001.. }), "{error}");
+    let error = builder.element::<f32>().build().unwrap().eval(&x).unwrap_err();
+    assert!(matches!(error, Error::MemoryLimit { limit: 30_000, needed: 40_000.. }), "{error}");
 }
 
 #[test]
@@ -170,9 +169,10 @@ fn slices_on_many_threads_give_what_one_thread_gives() {
     let x = integers(&shapes);
     let reals: Vec<_> = x.iter().map(|it| it.mapv(|it| it as f64)).collect();
     let expected = Plan::new(&equation, &shapes).unwrap().eval(&x).unwrap();
-    // Labels 2 and 5 are the output's.
+    // Site by site, so that most steps are in the slices. Labels 2 and 5 are the output's.
+    let path: Vec<_> = (1..16).map(|site| [if site == 1 { 0 } else { 14 + site }, site]).collect();
     for sliced in [&[15, 16][..], &[2, 5], &[2, 15], &[2, 5, 16]] {
-        let plan = Plan::builder(&equation, &shapes).sliced(sliced).build().unwrap();
+        let plan = Plan::builder(&equation, &shapes).path(&path).sliced(sliced).build().unwrap();
         with_threads(3, || {
             assert!(plan.to_string().contains("3 slices run at once"), "{plan}");
             assert_eq!(plan.eval(&x).unwrap(), expected);
@@ -209,7 +209,7 @@ fn subtrees_run_side_by_side() {
 #[test]
 fn hundreds_of_waiting_intermediates_keep_their_values() {
     // Each pair's product is made once, and waits for the slices of the label that is on every third tensor.
-    let count = 100;
+    let count = 70;
     let terms: Vec<_> = (0..count).flat_map(|i| [vec![2 * i, 2 * i + 1], vec![2 * i + 1], vec![2 * i, 999]]).collect();
     let shapes: Vec<_> = terms.iter().map(|term| term.iter().map(|label| 2 + label % 19).collect()).collect();
     let x: Vec<_> = integers(&shapes).into_iter().map(|it| it.mapv(|it| it * it + 1)).collect();

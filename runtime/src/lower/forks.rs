@@ -12,6 +12,9 @@ const MEETING_CYCLES: f64 = 3_000.0;
 /// The part of a step's time that more threads do not shorten: they fetch what the other cores wrote.
 const UNSHARED: f64 = 0.15;
 
+/// A longer step reads from far memory on one thread too.
+const CACHED_CYCLES: f64 = 1e6;
+
 /// Each thread's subtrees are cut into so many tasks, so that another can take some over.
 const TASKS_PER_THREAD: usize = 4;
 
@@ -53,7 +56,10 @@ pub(super) fn take(
 fn shared_cycles(cycles: f64, threads: usize, per_thread: f64) -> f64 {
     match threads.min((cycles / per_thread) as usize) {
         ..2 => cycles,
-        threads => MEETING_CYCLES + cycles * (UNSHARED + (1.0 - UNSHARED) / threads as f64),
+        threads => {
+            let unshared = UNSHARED * cycles.min(CACHED_CYCLES);
+            MEETING_CYCLES + unshared + (cycles - unshared) / threads as f64
+        }
     }
 }
 

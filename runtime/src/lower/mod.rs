@@ -82,12 +82,19 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     let chunked = target.is_for_cpu().then(|| chunks::choose(&graph, &mut chooser, cycles, threads)).flatten();
 
     let limit = target.limit.unwrap_or(usize::MAX);
-    // A plan leaves an eighth of its room to the kernels: half for scratch memory, and half for their own tables.
-    let output = target.output.axes.iter().map(|axis| axis.0).product::<usize>();
-    let scratch = limit.saturating_sub(output * target.output.storage.scalar.size()) / 16;
+    let (tables, scratch) = match target.limit {
+        Some(limit) => {
+            let output = target.output.axes.iter().map(|axis| axis.0).product::<usize>();
+            let tables = table_bytes(network, limit.saturating_sub(output * target.output.storage.scalar.size()));
+            let least = target.peak_bytes(&emit(network, &graph, None, Room::LEAST, &mut chooser));
+            // The other half of what is spare is for gaps, and for larger tables than were expected.
+            (tables, limit.saturating_sub(least).saturating_sub(tables) / 2)
+        }
+        None => (0, usize::MAX),
+    };
     let rooms = [
         Room { threads, loops: true, forks: true, scratch: usize::MAX },
-        Room { threads, loops: true, forks: true, scratch: scratch / threads },
+        Room { threads, loops: true, forks: true, scratch: scratch / 4 / threads },
         Room { threads, loops: false, forks: true, scratch: scratch / threads },
         Room { threads, loops: false, forks: false, scratch },
         Room { scratch: scratch / 4, ..Room::LEAST },
@@ -100,12 +107,19 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
             None => emit(network, &graph, None, room, &mut chooser),
         };
         needed = target.peak_bytes(&program);
-        let own = if room == Room::LEAST { 0 } else { program.own_bytes.min(scratch) };
+        let own = if room == Room::LEAST { 0 } else { program.own_bytes.clamp(tables, tables + scratch) };
         if needed.saturating_add(own) <= limit {
             return Ok(Program { threads: asked, ..program });
         }
     }
     Err(Error::MemoryLimit { limit, needed })
+}
+
+/// How much of the `room` that a limit leaves beside the result is kept for a program's own ops and kernels.
+pub(crate) fn table_bytes(network: &Network, room: usize) -> usize {
+    /// Measured on circuits, whose steps are nearly all different.
+    const STEP_BYTES: usize = 2 << 10;
+    (network.operands() * STEP_BYTES).min(room / 16 * 7)
 }
 
 /// The peak bytes of the program that [`lower`] falls back on last. It is much quicker to find than that.

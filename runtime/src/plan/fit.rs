@@ -10,8 +10,8 @@ use crate::execute::exponent;
 use crate::lower::{self, Layout, Target};
 use crate::{Context, Error};
 
-/// The kernels get an eighth of what the result leaves of a limit, but need no more than this.
-const KERNEL_BYTES: u128 = 256 << 20;
+/// The kernels' scratch memory gets a sixteenth of what the result leaves of a limit, but needs no more than this.
+const SCRATCH_BYTES: u128 = 256 << 20;
 
 /// What a plan is to fit in, and for which evaluation.
 #[derive(Clone, Copy, Debug)]
@@ -63,39 +63,37 @@ impl Problem<'_> {
     pub(super) fn solve(&self, given: Option<Path>, sliced: &[Label]) -> Result<Path, Error> {
         let Some(limit) = self.memory.limit else { return given.map_or_else(|| self.search(sliced, None), Ok) };
         let room = (limit as u128).saturating_sub(self.result_bytes());
-        let room = room - (room / 8).min(KERNEL_BYTES);
+        let room = room - (room / 16).min(SCRATCH_BYTES) - lower::table_bytes(self.network, room as usize) as u128;
         // A little is left for alignment, so that the first path nearly always fits.
         let mut budget = room - room / 64;
-        let searches = given.is_none();
         let mut path = given.map_or_else(|| self.search(sliced, Some(budget)), Ok)?;
-        let mut least_workspace = u128::MAX;
+        let mut least = u128::MAX;
         loop {
             let intermediates = path.peak_elements().unwrap_or(u128::MAX).saturating_mul(self.element_bytes());
             let workspace = self.workspace_bytes(&path)?.unwrap_or(intermediates.max(room + 1));
             if workspace <= room && self.result_bytes() <= limit as u128 {
                 return Ok(path);
             }
-            least_workspace = least_workspace.min(workspace);
-            let rest = workspace.saturating_sub(intermediates);
-            // Slicing the output is what shrinks the buffers in which slices are added up.
-            let next = if rest > room / 2 { self.with_output_label(&path) } else { None };
-            budget = budget.min(intermediates.saturating_sub(1)).min(room.saturating_sub(rest));
-            path = match next {
-                Some(next) => next,
-                None if searches && intermediates > 0 && rest < room => self.search(sliced, Some(budget))?,
-                None => return Err(self.refusal(Some(least_workspace))),
-            };
+            least = least.min(workspace);
+            if intermediates <= budget {
+                let rest = workspace.saturating_sub(intermediates);
+                // Slicing the output is what shrinks the buffers in which slices are added up.
+                if let Some(cut) = (rest > room / 2).then(|| self.with_output_label(&path)).flatten() {
+                    path = cut;
+                    continue;
+                } else if intermediates == 0 || rest >= room {
+                    return Err(self.refusal(Some(least)));
+                }
+                budget = (room - rest).min(intermediates - 1);
+            }
+            path = self.limited(budget).fit(self.network, &path).map_err(|error| self.passed_on(&error, least))?;
         }
     }
 
     /// Searches, as if the `sliced` labels had one value, for a path whose intermediates fit in the budget.
     fn search(&self, sliced: &[Label], budget: Option<u128>) -> Result<Path, Error> {
         let search = budget.map_or_else(|| self.search.clone(), |budget| self.limited(budget));
-        let refuse = |error: MemoryError| {
-            // The sums of slices take up to two more results.
-            let rest = 2 * self.result_bytes() + 16 * self.shapes.len() as u128 + 4096;
-            self.refusal(error.needed_bytes.map(|needed| needed.saturating_add(needed / 32 + rest)))
-        };
+        let refuse = |error| self.passed_on(&error, u128::MAX);
         if sliced.is_empty() {
             return search.run(self.network).map_err(refuse);
         }
@@ -138,9 +136,19 @@ impl Problem<'_> {
         self.network.output_shape().iter().fold(self.element_bytes(), times)
     }
 
+    /// The planner's refusal in the user's terms, given the `least` workspace that any path has been seen to need.
+    fn passed_on(&self, error: &MemoryError, least: u128) -> Error {
+        // The sums of slices take about two more results, and alignment and the table of operands a little.
+        let rest = 2 * self.result_bytes() + 16 * self.shapes.len() as u128 + 4096;
+        self.refusal(error.needed_bytes.map(|needed| needed.saturating_add(needed / 32 + rest).min(least)))
+    }
+
     /// The error that names the limit which would leave room for a workspace.
     fn refusal(&self, workspace: Option<u128>) -> Error {
-        let with_kernels = |bytes: u128| bytes.saturating_add(bytes.div_ceil(7).min(KERNEL_BYTES));
+        let tables = lower::table_bytes(self.network, usize::MAX) as u128;
+        let with_scratch = |bytes: u128| bytes.saturating_add(bytes.div_ceil(15).min(SCRATCH_BYTES));
+        // Tables and scratch memory together never get more than half.
+        let with_kernels = |bytes: u128| with_scratch(bytes.saturating_add(tables)).min(bytes.saturating_mul(2));
         let needed =
             workspace.and_then(|bytes| with_kernels(bytes).saturating_add(self.result_bytes()).try_into().ok());
         Error::LimitTooLow { limit: self.memory.limit.unwrap_or(usize::MAX), needed }

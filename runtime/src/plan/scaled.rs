@@ -10,7 +10,7 @@ use crate::{Call, Element, Error, Operands, Plan, Unchecked};
 /// The tensor `mantissa * 2^exponent`, which may be far outside the range of its element type.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scaled<T> {
-    /// Its largest real or imaginary part is at least 1 and below 2, unless all are zero.
+    /// Its largest element is of the order of 1, unless all are zero.
     pub mantissa: ArrayD<T>,
     /// It is 0 for a tensor of zeros, and for integers, which wrap as they always do.
     pub exponent: i64,
