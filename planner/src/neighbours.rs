@@ -1,6 +1,5 @@
 //! The tensors that share a label with a given one, while a network is being contracted.
 
-use crate::count::Count;
 use crate::{Label, Network};
 
 /// How many other holders of a label count as neighbours. Without a limit, a label on `n` tensors makes `n²` pairs.
@@ -9,10 +8,10 @@ const PARTNERS: usize = 8;
 /// Tensors are admitted in the order of their numbers.
 pub(crate) struct Neighbours {
     /// Each tensor's size, until it is taken.
-    sizes: Vec<Option<Count>>,
+    sizes: Vec<Option<f64>>,
     /// The tensors that have each label. Taken ones are dropped as they are met.
     holders: Vec<Vec<usize>>,
-    partners: Vec<(usize, Count)>,
+    partners: Vec<(usize, f64)>,
 }
 
 impl Neighbours {
@@ -25,7 +24,7 @@ impl Neighbours {
     }
 
     /// Admits the next tensor, and returns its neighbours with their sizes.
-    pub(crate) fn admit(&mut self, term: &[Label], size: Count) -> &[(usize, Count)] {
+    pub(crate) fn admit(&mut self, term: &[Label], size: f64) -> &[(usize, f64)] {
         self.partners.clear();
         for &label in term {
             let holders = &mut self.holders[label];
@@ -47,17 +46,16 @@ impl Neighbours {
         &self.partners
     }
 
-    /// Takes two tensors away, unless one has been taken before.
-    pub(crate) fn take(&mut self, pair: [usize; 2]) -> bool {
-        let free = pair.iter().all(|&tensor| self.sizes[tensor].is_some());
-        if free {
-            pair.iter().for_each(|&tensor| self.sizes[tensor] = None);
-        }
-        free
+    pub(crate) fn are_free(&self, pair: [usize; 2]) -> bool {
+        pair.iter().all(|&tensor| self.sizes[tensor].is_some())
+    }
+
+    pub(crate) fn take(&mut self, pair: [usize; 2]) {
+        pair.iter().for_each(|&tensor| self.sizes[tensor] = None);
     }
 
     /// The size and number of each tensor that has not been taken.
-    pub(crate) fn left(&self) -> impl Iterator<Item = (Count, usize)> {
+    pub(crate) fn left(&self) -> impl Iterator<Item = (f64, usize)> {
         self.sizes.iter().enumerate().filter_map(|(tensor, &size)| Some((size?, tensor)))
     }
 }

@@ -262,29 +262,38 @@ impl<'a> Contraction<'a> {
         Network { extents, axes, output, broadcast: None, terms, own, uses: self.uses }
     }
 
-    /// The cost of joining two tensors.
-    pub(crate) fn cost(&self, [left, right]: [usize; 2]) -> Cost {
-        let (mut written, mut summed) = (Count::ONE, Count::ONE);
-        for (label, holders) in union(&self.terms[left], &self.terms[right]) {
-            let count = if self.uses[label] > holders { &mut written } else { &mut summed };
-            *count = *count * Count::factor(self.network.extents[label]);
+    /// About the products and the result's size if two tensors of the given sizes were joined. It takes as long as
+    /// the shorter term, since one large intermediate may be tried with a hundred small neighbours.
+    pub(crate) fn estimate(&self, mut pair: [(usize, f64); 2]) -> (f64, f64) {
+        pair.sort_by_key(|&(tensor, _)| self.terms[tensor].len());
+        let [(short, _), (long, mut products)] = pair;
+        let mut summed = 1.0;
+        for &label in &self.terms[short] {
+            let extent = self.network.extents[label].max(1) as f64;
+            match self.terms[long].binary_search(&label) {
+                Err(_) => products *= extent,
+                Ok(_) if self.uses[label] == 2 => summed *= extent,
+                Ok(_) => {}
+            }
         }
-        Cost { products: written * summed, written }
+        (products, products / summed)
     }
 
     pub(crate) fn join(&mut self, operands: [usize; 2]) -> Step {
-        let cost = self.cost(operands);
         let [left, right] = operands.map(|tensor| std::mem::take(&mut self.terms[tensor]));
-        let mut labels = Vec::new();
+        let (mut labels, mut summed) = (Vec::with_capacity(left.len() + right.len()), Count::ONE);
         for (label, holders) in union(&left, &right) {
             self.uses[label] -= holders;
             if self.uses[label] > 0 {
                 self.uses[label] += 1;
                 labels.push(label);
+            } else {
+                summed = summed * Count::factor(self.network.extents[label]);
             }
         }
+        let written = self.network.size(&labels);
         self.terms.push(labels.clone());
-        Step { operands, labels, cost }
+        Step { operands, labels, cost: Cost { products: written * summed, written } }
     }
 }
 

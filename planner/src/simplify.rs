@@ -24,11 +24,11 @@ impl Core {
         let mut absorptions = Vec::new();
         // Each tensor, the new ones too, is tried with those before it.
         while let Some(term) = contraction.terms.get(neighbours.admitted()) {
-            let (tensor, size) = (neighbours.admitted(), whole.size(term));
+            let (tensor, size) = (neighbours.admitted(), whole.size(term).0 as f64);
             let offers = neighbours.admit(term, size).iter().filter_map(|&(partner, partner_size)| {
-                let cost = contraction.cost([partner, tensor]);
-                let score = cost.products.0 as f64 + charge.of(cost.written.0 as f64) - charge.step;
-                (cost.written <= size.max(partner_size) && score <= negligible).then_some((cost, partner))
+                let (products, written) = contraction.estimate([(partner, partner_size), (tensor, size)]);
+                let score = products + charge.of(written) - charge.step;
+                (written <= size.max(partner_size) && score <= negligible).then_some((score.to_bits(), partner))
             });
             if let Some((_, partner)) = offers.min().filter(|_| absorptions.len() + 2 < whole.operands()) {
                 neighbours.take([partner, tensor]);

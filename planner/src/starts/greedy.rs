@@ -12,22 +12,28 @@ use crate::network::Contraction;
 /// Each score is improved by a factor that `noise` gives.
 pub(crate) fn search(network: &Network, reward: f64, noise: &mut dyn FnMut() -> f64) -> Vec<[usize; 2]> {
     let (mut contraction, mut neighbours) = (Contraction::new(network), Neighbours::new(network));
-    let (mut pairs, mut path) = (BinaryHeap::new(), Vec::new());
+    let (mut pairs, mut path, mut swept) = (BinaryHeap::new(), Vec::new(), 0);
     loop {
         while let Some(term) = contraction.terms.get(neighbours.admitted()) {
-            let (tensor, size) = (neighbours.admitted(), network.size(term));
+            let (tensor, size) = (neighbours.admitted(), network.size(term).0 as f64);
             for &(partner, partner_size) in neighbours.admit(term, size) {
-                let cost = contraction.cost([partner, tensor]);
+                let (products, written) = contraction.estimate([(partner, partner_size), (tensor, size)]);
                 // Leaving out steps that overflow keeps every term under 128 labels, and so the search linear.
-                if cost.products != Count::OVERFLOW {
-                    let score = cost.written.0 as f64 - reward * (size + partner_size).0 as f64;
+                if products < Count::OVERFLOW.0 as f64 {
+                    let score = written - reward * (size + partner_size);
                     let score = if score < 0.0 { score * noise() } else { score / noise() };
-                    pairs.push(Reverse((ordered(score), ordered(cost.products.0 as f64), [partner, tensor])));
+                    pairs.push(Reverse((ordered(score), ordered(products), [partner, tensor])));
                 }
             }
         }
+        // Pairs with a joined tensor would otherwise pile up, a hundred for each step of a wide sweep.
+        if pairs.len() > 2 * swept {
+            pairs.retain(|&Reverse((_, _, pair))| neighbours.are_free(pair));
+            swept = pairs.len();
+        }
         let Some(Reverse((_, _, pair))) = pairs.pop() else { break };
-        if neighbours.take(pair) {
+        if neighbours.are_free(pair) {
+            neighbours.take(pair);
             path.push(contraction.join(pair).operands);
         }
     }
@@ -43,7 +49,8 @@ fn ordered(score: f64) -> i64 {
 
 /// Joins what is left, which shares no label or is beyond counting.
 fn join_smallest_first(neighbours: &Neighbours, path: &mut Vec<[usize; 2]>) {
-    let mut left: BinaryHeap<_> = neighbours.left().map(Reverse).collect();
+    let mut left: BinaryHeap<_> =
+        neighbours.left().map(|(size, tensor)| Reverse((Count(size as u128), tensor))).collect();
     let mut result = neighbours.admitted();
     while let (Some(Reverse(first)), Some(Reverse(second))) = (left.pop(), left.pop()) {
         path.push([first.1, second.1]);
