@@ -350,10 +350,16 @@ impl Builder {
         self.emit(ALWAYS, format_args!("{opcode}.{ty} {sum}, {}, {}, {sum}", x.typed(ty), y.typed(ty)));
     }
 
+    /// An integer of 32 bits must be below 2^31.
     pub(crate) fn div(&self, x: Value, y: impl Second) -> Value {
         let y = y.typed(x.ty);
         match y.known() {
             Some(y) if y.is_power_of_two() => self.shift_right(x, y.ilog2()),
+            // The assembler would go through a float's reciprocal.
+            Some(y) if x.ty == Type::U32 => {
+                let reciprocal = Type::U32.integer((1 << (32 + y.ilog2())) / y + 1);
+                self.shift_right(self.compute("mul.hi.u32", Type::U32, &[x, reciprocal]), y.ilog2())
+            }
             _ => self.arithmetic("div", "div", &[x, y]),
         }
     }

@@ -145,9 +145,8 @@ impl Launch {
             spans[dim] *= radix.min(lanes);
             lanes = lanes.div_ceil(radix);
         }
-        let span = |dim: usize| {
-            spans[dim] * if spans[dim] > 1 || vector.is_some_and(|it| it.0 == dim) { spread.runs[dim] } else { 1 }
-        };
+        // Along the fastest axis, the lanes also stride over each other's runs.
+        let span = |dim: usize| spans[dim] * if axes.first() == Some(&dim) { spread.runs[dim] } else { 1 };
         let own = direct::own_elements(problem, spread, tensor) / vector.map_or(1, |(_, width)| width);
         let count = (own * spread.threads().div_ceil(WARP)) as f64;
         [count, count * problem.lines(tensor, &axes, span, 128), count * problem.lines(tensor, &axes, span, 32)]

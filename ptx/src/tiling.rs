@@ -2,6 +2,7 @@
 
 use einfold_cpu::Scalar;
 
+use crate::number::parts;
 use crate::problem::{A, B, OUT, Problem, Role, VECTOR_BYTES, common_power_of_two, even_part};
 use crate::spread::Spread;
 use crate::unit::{LANES, Panel, Unit};
@@ -41,6 +42,9 @@ impl Tiling {
         let (share, held) = ([A, B].map(|side| tile[side] / warps[side]), unit.held(compute));
         let sum_bytes = share[A] * share[B] / WARP * compute.size();
         let suits = share[A] >= 16 && sum_bytes <= if unit == Unit::Plain { 256 } else { 512 };
+        // The loop over a panel is unrolled, and should fit the instruction cache.
+        let suits = suits
+            && (unit != Unit::Plain || share[A] * share[B] / WARP * parts(compute).pow(2) * strategy.depth <= 1024);
         if problem.unary || !suits || strategy.depth < unit.depth() || strategy.depth * held.size() > 256 {
             return None;
         }

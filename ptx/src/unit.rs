@@ -133,8 +133,12 @@ impl<'a> Multiplier<'a> {
                 // Each 8 lanes give `ldmatrix` the addresses of the 8 lines of one matrix.
                 Unit::Tensor { input: Input::Half(_), depth, .. } => {
                     let (line, matrix, across) = (b.rem(thread, 8), b.div(thread, 8), (share[side] / 8).min(2));
-                    let [outer, term] =
-                        [b.rem(matrix, across), b.rem(b.div(matrix, across), depth / 8)].map(|it| b.mul(it, 8));
+                    // The registers come out in the order in which `mma` takes them, so none has to be moved.
+                    let [outer, term] = match side {
+                        A => [b.rem(matrix, across), b.rem(b.div(matrix, across), depth / 8)],
+                        _ => [b.rem(b.div(matrix, depth / 8), across), b.rem(matrix, depth / 8)],
+                    }
+                    .map(|it| b.mul(it, 8));
                     if panels[side].term == 1 { (b.add(outer, line), term) } else { (outer, b.add(term, line)) }
                 }
                 Unit::Tensor { .. } => (lanes[A], lanes[B]),
@@ -190,7 +194,9 @@ impl<'a> Multiplier<'a> {
                 let registers: Vec<_> = (0..across * depth / 8).map(|_| b.register(Type::U32)).collect();
                 let (count, list, at) = (registers.len(), braced(&registers), b.spell(at(eight, 0)));
                 b.emit(ALWAYS, format_args!("ldmatrix.sync.aligned.m8n8.x{count}{turned}.shared.b16 {list}, {at}"));
-                (0..across).map(move |own| registers.iter().skip(own).step_by(across).map(|&it| vec![it]).collect())
+                let place =
+                    move |own: usize, term: usize| if side == A { own + across * term } else { own * depth / 8 + term };
+                (0..across).map(move |own| (0..depth / 8).map(|term| vec![registers[place(own, term)]]).collect())
             };
             return (0..eights).step_by(across).flat_map(load).collect();
         }

@@ -66,11 +66,12 @@ pub(crate) fn find(opcode: &str) -> Option<(usize, Arithmetic)> {
         ["add.u32" u32, "add.u64" u64] (x, y) => x.wrapping_add(y);
         ["sub.u32" u32, "sub.u64" u64] (x, y) => x.wrapping_sub(y);
         ["mul.lo.u32" u32, "mul.lo.u64" u64] (x, y) => x.wrapping_mul(y);
+        ["mul.hi.u32" u32] (x, y) => (u64::from(x) * u64::from(y)) >> 32;
         ["mad.lo.u32" u32, "mad.lo.u64" u64] (x, y, z) => x.wrapping_mul(y).wrapping_add(z);
         ["add.rn.f32" f32, "add.rn.f64" f64] (x, y) => x + y;
         ["sub.rn.f32" f32, "sub.rn.f64" f64] (x, y) => x - y;
         ["mul.rn.f32" f32, "mul.rn.f64" f64] (x, y) => x * y;
-        ["div.u32" u32, "div.u64" u64, "div.rn.f32" f32, "div.rn.f64" f64] (x, y) => x / y;
+        ["div.u64" u64, "div.rn.f32" f32, "div.rn.f64" f64] (x, y) => x / y;
         ["fma.rn.f32" f32, "fma.rn.f64" f64] (x, y, z) => x.mul_add(y, z);
         ["neg.f32" f32, "neg.f64" f64] (x) => -x;
         ["sqrt.rn.f32" f32, "sqrt.rn.f64" f64] (x) => x.sqrt();

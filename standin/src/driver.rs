@@ -4,6 +4,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -47,6 +49,13 @@ struct Module {
 
 fn plays(scenario: &str) -> bool {
     std::env::var(SCENARIO).is_ok_and(|it| it == scenario)
+}
+
+/// Writes a module to the folder that `EINFOLD_STANDIN_KEEP` names, if it is set.
+fn keep(text: &str, capability: i32) -> std::io::Result<()> {
+    let Some(folder) = std::env::var_os("EINFOLD_STANDIN_KEEP") else { return Ok(()) };
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(text);
+    std::fs::write(Path::new(&folder).join(format!("{hash:016x}.sm_{capability}.ptx")), text)
 }
 
 fn require(holds: bool, code: u32, fault: &str) -> Outcome {
@@ -169,7 +178,9 @@ driver! {
     }
 
     fn cuModuleLoadData(module: *mut *mut Module, text: *const c_char) {
-        let program = Program::parse(&CStr::from_ptr(text).to_string_lossy()).map_err(|fault| (INVALID_PTX, fault))?;
+        let text = CStr::from_ptr(text).to_string_lossy();
+        let program = Program::parse(&text).map_err(|fault| (INVALID_PTX, fault))?;
+        keep(&text, program.capability).map_err(|error| (INVALID_VALUE, error.to_string()))?;
         require(program.capability <= DEVICES[device(0)?].0, INVALID_PTX, "the module is for a later GPU")?;
         *module = Box::into_raw(Box::new(Module { program, device: device(0)?, most_shared_bytes: AtomicU32::new(48 << 10) }));
     }

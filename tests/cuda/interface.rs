@@ -1,0 +1,154 @@
+//! The macro, plans, views and tables on a device.
+
+use einfold::cuda::{Device, DeviceArray};
+use einfold::dispatch::{Measurement, Table};
+use einfold::{Plan, conj, einsum};
+use ndarray::{Array2, ArrayD, Ix0, Ix2, array, s};
+
+use crate::gpu::device;
+use crate::reference::{operands, plain_loop, views, whole, whole_complex};
+
+fn uploaded(device: &Device, operands: &[ArrayD<f64>]) -> Vec<DeviceArray<f64>> {
+    operands.iter().map(|it| device.upload(it).unwrap()).collect()
+}
+
+#[test]
+fn the_macro_runs_where_its_operands_are() {
+    let (device, host) = (device(), operands(&[&[9, 40], &[40, 5], &[5, 33]]));
+    let (all, expected) = (uploaded(&device, &host), plain_loop("ab,bc,cd->ad", &views(&host)));
+    let mut chain: DeviceArray<f64, Ix2> = einsum!("ab,bc,cd->ad", all[0], all[1], all[2]).unwrap();
+    assert_eq!(chain.download().unwrap().into_dyn(), expected);
+    assert!(device.workspace_bytes() > 0);
+
+    einsum!("ab,bc,cd->ad").accumulate(2.0, &all, -3.0, &mut chain).unwrap();
+    device.release();
+    assert_eq!((device.workspace_bytes(), chain.t().download().unwrap().into_dyn()), (0, -&expected.t()));
+    let total: DeviceArray<f64, Ix0> = einsum!("ad->"; a = 9, d = 33).eval((&chain,)).unwrap();
+    assert_eq!(total.download().unwrap()[[]], -expected.sum());
+    assert_eq!(einsum!("...d->...", chain).unwrap().download().unwrap(), -expected.sum_axis(ndarray::Axis(1)));
+
+    let z = whole_complex(&[70], 1);
+    let (on_device, reversed) = (device.upload(&z).unwrap(), z.slice(s![..;-1]));
+    let dot = einsum!("i,i->", conj(&on_device), device.upload(&reversed).unwrap()).unwrap();
+    assert_eq!(dot.download().unwrap()[[]], einsum!("i,i->", conj(&z), reversed).unwrap());
+}
+
+#[test]
+fn one_call_site_keeps_the_programs_of_the_cpu_and_of_a_device_apart() {
+    let (device, a) = (device(), array![[1, 2], [3, 4]]);
+    let (call, on_device, mut out) = (einsum!("ij,jk->ik"), device.upload(&a).unwrap(), Array2::zeros((2, 2)));
+    let mut there = device.zeros((2, 2)).unwrap();
+    for _ in 0..2 {
+        call.eval_into((&a, &a), &mut out).unwrap();
+        call.eval_into((&on_device, &on_device), &mut there).unwrap();
+        assert_eq!([&there.download().unwrap(), &out], [&array![[7, 10], [15, 22]]; 2]);
+    }
+}
+
+#[test]
+fn an_empty_sum_is_zero_and_an_empty_result_is_nothing() {
+    let device = device();
+    let (empty, mut out) =
+        (device.zeros::<f32, _>((3, 0)).unwrap(), device.upload(&Array2::<f32>::ones((3, 3))).unwrap());
+    einsum!("ik,jk->ij").accumulate(f32::INFINITY, (&empty, &empty), 2.0, &mut out).unwrap();
+    assert_eq!(out.download().unwrap(), Array2::from_elem((3, 3), 2.0));
+    assert_eq!(einsum!("ki,kj->ij", empty, empty).unwrap().download().unwrap().shape(), [0, 0]);
+}
+
+#[test]
+fn a_sliced_plan_and_its_parts_agree_with_a_plain_loop() {
+    let (device, shapes, text) = (device(), [&[5, 7][..], &[7, 6, 3], &[6, 4], &[4, 3]], "ab,bce,cd,de->ad");
+    let (host, equation) = (operands(&shapes), text.parse().unwrap());
+    let (all, expected) = (uploaded(&device, &host), plain_loop(text, &views(&host)));
+    for sliced in [&["a"][..], &["b", "e"], &["d", "c"]] {
+        let plan = Plan::builder(&equation, &shapes).sliced(sliced).build().unwrap();
+        let mut out = plan.on(&device).eval(&all).unwrap();
+        assert_eq!(out.download().unwrap(), expected);
+        plan.part(0..3).unwrap().accumulate(-1.0, &all, 1.0, &mut out).unwrap();
+        assert_eq!(out.download().unwrap(), plan.part(3..plan.slices()).unwrap().eval(&host).unwrap());
+    }
+}
+
+#[test]
+fn a_plan_keeps_to_its_memory_limit() {
+    let (device, shapes, limit) = (device(), [[40, 40]; 3], 6000);
+    let plan = Plan::builder(&"ab,bc,ca->".parse().unwrap(), &shapes).memory_limit(limit).build().unwrap();
+    let host = operands(&shapes.each_ref().map(|it| &it[..]));
+    assert_eq!(plan.on(&device).eval(uploaded(&device, &host)).unwrap().download().unwrap(), plan.eval(&host).unwrap());
+    assert!(plan.slices() > 1 && device.workspace_bytes() <= limit);
+}
+
+#[test]
+fn views_take_cudarcs_buffers_on_the_users_stream() {
+    let first = device();
+    let stream = first.stream().context().new_stream().unwrap();
+    let (own, mut sums) = (Device::on_stream(stream.clone()).unwrap(), stream.alloc_zeros::<f32>(4).unwrap());
+    let (matrix, weights) = (
+        stream.clone_htod(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0]).unwrap(),
+        first.upload(&array![1.0_f32, 10.0]).unwrap(),
+    );
+    let (upside_down, mut tail) = (own.view_strided(&matrix, (2, 3), &[-3, 1]).unwrap(), sums.slice_mut(1..));
+    einsum!("ij,i->j").eval_into((&upside_down, &weights), &mut own.view_mut(&mut tail, 3).unwrap()).unwrap();
+    assert_eq!(stream.clone_dtoh(&sums).unwrap(), [0.0, 14.0, 25.0, 36.0]);
+    assert_eq!(
+        stream.clone_dtoh(&einsum!("ij->i", first.view(&matrix, (3, 2)).unwrap()).unwrap()).unwrap(),
+        [3.0, 7.0, 11.0]
+    );
+}
+
+#[test]
+fn threads_share_a_device_and_its_workspace() {
+    let device = device();
+    std::thread::scope(|scope| {
+        for (seed, device) in (0..3).map(|seed| (seed, &device)) {
+            scope.spawn(move || {
+                let host = vec![whole(&[6, 6], seed); 3];
+                let (all, expected) = (uploaded(device, &host), plain_loop("ab,bc,cd->ad", &views(&host)));
+                (0..20).for_each(|_| {
+                    assert_eq!(einsum!("ab,bc,cd->ad").eval(&all).unwrap().download().unwrap().into_dyn(), expected)
+                });
+            });
+        }
+    });
+}
+
+#[test]
+fn without_measurements_each_kind_of_step_gets_its_family() {
+    let device = device();
+    let kernel = |equation: &str, shapes: &[&[usize]]| {
+        let plan = Plan::new(&equation.parse().unwrap(), shapes).unwrap();
+        let dense = |shape: &&[usize]| ArrayD::<f32>::zeros(*shape);
+        plan.on(&device).explain(shapes.iter().map(dense).collect::<Vec<_>>()).unwrap()
+    };
+    assert!(kernel("ij,jk->ik", &[&[1024, 1024], &[1024, 1024]]).contains(" tiled/"));
+    assert!(kernel("bij,bjk->bik", &[&[90_000, 3, 3], &[90_000, 3, 3]]).contains(" direct/"));
+    assert!(kernel("i,i->", &[&[1 << 22], &[1 << 22]]).contains("2 launches"));
+    let halves = Array2::from_elem((512, 512), einfold::half::f16::ONE);
+    assert!(einsum!("ij,jk->ik").on(&device).explain((&halves, &halves)).unwrap().contains(" tensor/"));
+}
+
+#[test]
+fn a_tuned_table_decides_the_kernel() {
+    let (device, host) = (device(), operands(&[&[40, 24], &[24, 16]]));
+    let plan = Plan::new(&"ij,jk->ik".parse().unwrap(), &[[40, 24], [24, 16]]).unwrap();
+    let tuning = device.tuning().budget(4).plan(&plan, &host).unwrap().generated::<f32>(2, 2000).unwrap();
+    let mut table: Table = tuning.run().unwrap().to_string().parse().unwrap();
+    let names: Vec<_> = table.sections().iter().map(|section| section.problem()).collect();
+    assert_eq!(names, ["cuda/f64*f64->f64/f64", "cuda/f32*f32->f32/f32"]);
+
+    let rows = table.sections()[0].rows().unwrap();
+    assert_eq!(rows.len(), 4);
+    for (row, seconds) in rows.iter().zip([1e-10, 1e-11, 1e-12, 1e-13]) {
+        table.insert("cuda/f64*f64->f64/f64", &device.stamp(), &[Measurement { seconds, ..row.clone() }]).unwrap();
+        let tuned = device.with_table(&table).unwrap();
+        assert!(plan.on(&tuned).explain(&host).unwrap().contains(&row.solution));
+        assert_eq!(
+            plan.on(&tuned).eval(uploaded(&device, &host)).unwrap().download().unwrap(),
+            plan.eval(&host).unwrap()
+        );
+    }
+
+    let mut foreign = Table::new();
+    foreign.insert("cuda/f64*f64->f64/f64", &device.stamp().with("gpu", "another"), &rows).unwrap();
+    assert!(device.with_table(&foreign).unwrap_err().to_string().contains("another"));
+}

@@ -1,0 +1,15 @@
+//! einsum and CMA-ES on a GPU, through cudarc.
+//!
+//! By default the driver is the stand-in, which interprets the kernels. With `EINFOLD_GPU=real` it is the machine's.
+
+#![cfg(all(feature = "cuda", feature = "half", target_os = "linux"))]
+
+mod cma;
+mod errors;
+mod faults;
+mod gpu;
+mod interface;
+mod kernels;
+#[path = "../einsum/reference.rs"]
+#[allow(dead_code, reason = "shared with the CPU's tests")]
+mod reference;
