@@ -11,7 +11,9 @@ pub enum Error {
     Solution { name: String, problem: String },
     #[error("the measurement of `{solution}` at {sizes:?} {problem}")]
     Measurement { solution: String, sizes: Vec<usize>, problem: String },
-    #[error("{text:?} cannot be {what} in a table: it must be one line without `#`, `|` or spaces at its ends")]
+    #[error(
+        "{text:?} cannot be {what} in a table: it must be one line, without `#`, `|`, combining accents or odd spaces"
+    )]
     Name { what: &'static str, text: String },
     #[error("no solution was found for {sizes:?}: {cause}")]
     Unserved { sizes: Vec<usize>, cause: String },

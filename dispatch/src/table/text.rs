@@ -77,12 +77,12 @@ impl Table {
         let (mut sections, mut seen) = (Vec::new(), FxHashSet::default());
         for (&start, &next) in starts.iter().zip(&starts[1..]) {
             let (problem, stamp, length) = read_head(&text[start..next]).map_err(at(start))?;
-            if !seen.insert((problem, stamp.clone())) {
+            if !seen.insert((problem.clone(), stamp.clone())) {
                 return Err(at(start)((0, format!("a section above is also for `{problem}` with this stamp"))));
             }
             let rows = start + length;
             let (before, body) = keep(&text[..rows], &text[rows..next]).map_err(at(rows))?;
-            let (problem, head, origin) = (problem.into(), text[start..rows].into(), Arc::clone(&origin));
+            let (head, origin) = (text[start..rows].into(), Arc::clone(&origin));
             sections.push(Section { problem, stamp, head, body, origin, before });
         }
         let notes = new_comments("", &text[..starts[0]]) + &new_comments("", &text[end..]);
@@ -91,6 +91,9 @@ impl Table {
 }
 
 fn read_version(text: &str) -> Result<u32, Fault> {
+    if text.lines().next().is_some_and(|line| line.trim_end().contains('\r')) {
+        return Err((0, "its lines end in CR alone: save it with LF or CRLF".into()));
+    }
     let (start, line) = contents(text).next().ok_or_else(|| (0, "it is empty".into()))?;
     let words: Vec<_> = line.split_whitespace().take(4).collect();
     let version = words.split_last().filter(|it| it.1.join(" ").eq_ignore_ascii_case(FORMAT));
@@ -117,21 +120,36 @@ fn section_starts(text: &str) -> Vec<usize> {
 }
 
 /// A section's problem type and stamp, and where its rows begin.
-fn read_head(section: &str) -> Result<(&str, Stamp, usize), Fault> {
+fn read_head(section: &str) -> Result<(String, Stamp, usize), Fault> {
     let mut lines = contents(section);
     let problem = lines.next().and_then(|it| it.1.strip_prefix('[')?.strip_suffix(']'));
-    let problem = problem.ok_or_else(|| (0, "a section begins with a line `[problem type]`".into()))?.trim();
-    let mut stamp = Stamp::default();
+    let problem = problem.ok_or_else(|| "a section begins with a line `[problem type]`".into());
+    let (problem, mut stamp) = (problem.and_then(read_name).map_err(|it| (0, it))?, Stamp::default());
     for (start, line) in lines {
         let Some((field, value)) = line.split_once('=').filter(|_| !line.contains('|')) else {
             return Ok((problem, stamp, start));
         };
-        if stamp.get(field.trim()).is_some() {
-            return Err((start, format!("the stamp has {:?} twice", short(field.trim()))));
+        let [field, value] = [field, value].map(|it| read_name(it).map_err(|problem| (start, problem)));
+        let field = field?;
+        if stamp.get(&field).is_some() {
+            return Err((start, format!("the stamp has {:?} twice", short(&field))));
         }
-        stamp = stamp.with(field.trim(), value.trim());
+        stamp = stamp.with(&field, value?);
     }
     Ok((problem, stamp, section.len()))
+}
+
+/// Names are compared byte by byte, so what looks like a name must not differ from it unseen.
+fn read_name(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    let cause = match () {
+        () if text.is_empty() => "it is empty",
+        () if text.bytes().all(|it| matches!(it, b' '..=b'~')) => return Ok(text.into()),
+        () if text.contains(char::is_control) => "it has a control character",
+        () if text.contains(|it| matches!(it, '\u{300}'..='\u{36f}')) => "write an accented letter as one character",
+        () => return Ok(text.replace(char::is_whitespace, " ")),
+    };
+    Err(format!("{:?} cannot be a name: {cause}", short(text)))
 }
 
 fn read_rows(body: &str) -> Result<Vec<Measurement>, Fault> {
@@ -178,9 +196,7 @@ fn read_row(mut known: Vec<usize>, line: &str) -> Result<Measurement, String> {
     else {
         return Err("a row is `sizes | seconds | solution`".into());
     };
-    if solution.is_empty() || solution.contains(char::is_control) {
-        return Err(format!("{:?} is not a solution's name", short(solution)));
-    }
+    let solution = read_name(solution)?;
     let seconds =
         seconds.parse().map_err(|_| format!("{:?} is not a number of seconds, like 1.2e-5", short(seconds)))?;
     for size in sizes.split_whitespace() {
@@ -225,8 +241,7 @@ impl Section {
 }
 
 fn writable<'a>(what: &'static str, text: &'a str) -> Result<&'a str, Error> {
-    let fits =
-        !text.is_empty() && text.trim() == text && !text.contains(|it: char| it.is_control() || "#|".contains(it));
+    let fits = read_name(text).is_ok_and(|read| read == text) && !text.contains(['#', '|']);
     if fits { Ok(text) } else { Err(Error::Name { what, text: text.into() }) }
 }
 

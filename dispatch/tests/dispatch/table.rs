@@ -50,6 +50,7 @@ fn an_edited_file_reads_like_a_clean_one() {
         format!("# [a note]\n\n{}\n# the end", TEXT.trim_end()),
         TEXT.replace('\n', "  # end | [x] = 1\n\n\t "),
         TEXT.replace(" | ", "|").replace(" = ", "=").replace("64 256", "64\t\u{a0}0256"),
+        TEXT.replace(' ', "\u{a0}"),
         TEXT.replace("1.2000e-5", "0.000012").replace("e-7", "E-07"),
         TEXT.replace("isa = avx2\nkernels = 3", "kernels = 3\nisa = avx2"),
     ];
@@ -77,6 +78,9 @@ fn damage_is_placed_by_its_line() {
         ("[f32]\n", "", "line 4: \"isa = avx2\" comes before"),
         ("timing = 1\n64", "isa = neon\n64", "line 7: the stamp has \"isa\" twice"),
         ("end\n", "end\n6 | 1 | 4x4", "line 17: `end` must be the last line"),
+        ("\n", "\r", "line 1: its lines end in CR alone"),
+        ("avx2", "avx2\0", "line 5: \"avx2\\0\" cannot be a name"),
+        ("4x4", "e\u{301}", "write an accented letter as one character"),
         ("table 1", "table 2", "format version 2"),
         ("einfold table 1", "m,k,n", "line 1: a table begins with"),
     ];
