@@ -1,0 +1,72 @@
+//! The element types that can be named on the command line.
+
+use einfold::ndarray::{ArrayD, arr0};
+use einfold::num_complex::{Complex32, Complex64};
+use einfold::{Plan, PlanBuilder, Profile};
+
+use crate::Result;
+
+macro_rules! elements {
+    ($($variant:ident $name:literal $type:ty = $one:expr,)*) => {
+        /// The variants are named as in a saved plan.
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) enum Element {
+            $($variant,)*
+        }
+
+        impl clap::ValueEnum for Element {
+            fn value_variants<'a>() -> &'a [Self] {
+                &[$(Self::$variant,)*]
+            }
+
+            fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+                Some(match self {
+                    $(Self::$variant => $name.into(),)*
+                })
+            }
+        }
+
+        impl Element {
+            pub(crate) fn set(self, builder: PlanBuilder<'_>) -> PlanBuilder<'_> {
+                match self {
+                    $(Self::$variant => builder.element::<$type>(),)*
+                }
+            }
+
+            /// Runs a plan on operands of ones.
+            pub(crate) fn profile(self, plan: &Plan) -> Result<Profile> {
+                Ok(match self {
+                    $(Self::$variant => plan.call().profile(&operands::<$type>(plan, $one)?[..])?,)*
+                })
+            }
+        }
+    };
+}
+
+elements! {
+    F32 "f32" f32 = 1.0,
+    F64 "f64" f64 = 1.0,
+    Complex32 "c32" Complex32 = Complex32::ONE,
+    Complex64 "c64" Complex64 = Complex64::ONE,
+    I32 "i32" i32 = 1,
+    I64 "i64" i64 = 1,
+}
+
+impl Element {
+    pub(crate) fn of(plan: &Plan) -> Result<Self> {
+        let saved: serde_json::Value = serde_json::from_str(&plan.to_json())?;
+        let mut all = <Self as clap::ValueEnum>::value_variants().iter().copied();
+        Ok(all.find(|it| saved["element"] == format!("{it:?}")).ok_or("the plan has an unknown element type")?)
+    }
+}
+
+/// Each is made by an einsum, which first checks that the machine has the memory.
+fn operands<T: einfold::Element>(plan: &Plan, value: T) -> Result<Vec<ArrayD<T>>> {
+    let value = arr0(value);
+    let filled = |shape: &Vec<usize>| {
+        let view = value.broadcast(&shape[..]).ok_or("it is too large to address".to_owned());
+        let made = view.and_then(|view| einfold::einsum("...->...", &[view]).map_err(|it| it.to_string()));
+        made.map_err(|cause| format!("an operand of shape {shape:?} cannot be made: {cause}").into())
+    };
+    plan.shapes().iter().map(filled).collect()
+}

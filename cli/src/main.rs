@@ -1,0 +1,79 @@
+//! The `einfold` command.
+
+mod contraction;
+mod element;
+mod explain;
+mod machine;
+mod report;
+mod tree;
+mod tune;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Arg, ArgAction, Command, value_parser};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> ExitCode {
+    let command = Command::new("einfold")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Explains a contraction, tunes einfold's kernels, and reports on a tuning log")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands([explain::command(), tune::command(), report::command()]);
+    let out = &mut BufWriter::new(io::stdout());
+    let outcome = match command.get_matches().subcommand() {
+        Some(("explain", arguments)) => explain::run(arguments, out).map(|()| ExitCode::SUCCESS),
+        Some(("tune", arguments)) => tune::run(arguments, out),
+        Some(("report", arguments)) => report::run(arguments, out).map(|()| ExitCode::SUCCESS),
+        _ => unreachable!("clap has checked the subcommand"),
+    };
+    let flushed = out.flush();
+    match outcome.and_then(|code| Ok(flushed.map(|()| code)?)) {
+        Ok(code) => code,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            // A message may quote a file.
+            let _ = writeln!(
+                io::stderr(),
+                "error: {}",
+                error.to_string().lines().map(plain).collect::<Vec<_>>().join("\n")
+            );
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A user's text must not move the cursor.
+fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help)
+}
+
+fn file(name: &'static str, help: &'static str) -> Arg {
+    option(name, "FILE", help).value_parser(value_parser!(PathBuf))
+}
+
+fn time(name: &'static str, help: &'static str) -> Arg {
+    option(name, "TIME", help).value_parser(humantime::parse_duration)
+}
+
+fn flag(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+}
+
+/// Finds out before long work whether its result could be saved. It changes nothing.
+fn check_writable(path: &Path) -> Result<()> {
+    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let probe = if path.exists() { File::options().append(true).open(path) } else { tempfile::tempfile_in(folder) };
+    Ok(probe.map(drop).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?)
+}
