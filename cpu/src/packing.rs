@@ -4,7 +4,7 @@
 
 use crate::Form;
 use crate::blocking::Blocking;
-use crate::geometry::Role;
+use crate::geometry::{Geometry, Role};
 use crate::mover::{Load, stagger};
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
@@ -149,6 +149,21 @@ impl Part {
     pub(crate) fn seen(&self, role: Role) -> impl Iterator<Item = Loop<3>> {
         let loops = self.loops.iter().filter(move |&&(its_role, _)| its_role == role);
         loops.map(|(_, it)| Loop { extent: it.extent, strides: seen(it.strides) })
+    }
+
+    /// A tensor's strides and extents as a tile sees them, up to the `most` elements of each role.
+    pub(crate) fn seen_by(
+        &self,
+        tensor: usize,
+        geometry: &Geometry,
+        most: [usize; 4],
+    ) -> impl Iterator<Item = (usize, f64)> {
+        let (mut left, lane_role) = (most.map(|it| it as f64), geometry.lane_role());
+        self.lanes.iter().map(move |it| (lane_role, *it)).chain(self.loops.iter().copied()).map(move |(role, it)| {
+            let extent = left[role as usize].clamp(1.0, it.extent as f64);
+            left[role as usize] /= extent;
+            (it.strides[SEEN + tensor].unsigned_abs(), extent)
+        })
     }
 
     /// The elements in one panel's lanes.

@@ -77,7 +77,9 @@ impl Budget {
             0
         };
         let sums = (rows * columns) << self.complex as usize;
-        rows <= most_rows && sums + columns + 1 + mask + spread <= self.registers
+        // With masks on both operands it keeps a ninth sum in memory.
+        let spills = mask > 0 && matches!(read, Read::Vector) && sums > self.registers / 2;
+        rows <= most_rows && !spills && sums + columns + 1 + mask + spread <= self.registers
     }
 }
 

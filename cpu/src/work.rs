@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use crate::blocking::Blocking;
 use crate::caches::CACHES;
+use crate::footprint::Footprint;
 use crate::geometry::{Geometry, Role};
 use crate::packing::{Move, Packing, Part};
 use crate::simd::{LINE, PIECE};
@@ -13,7 +14,8 @@ use crate::tile::{self, Read};
 use crate::transfer::{FROM, Method, TO};
 use crate::{Form, Isa, Scalar, Step, Strategy};
 
-const PAGE: usize = 4096;
+/// The bytes of the first-level cache.
+const NEAREST: f64 = 32768.0;
 
 /// What one of each kind of [`Work`] costs, in any unit.
 pub type Costs = [f64; Work::KINDS];
@@ -65,16 +67,20 @@ kinds! {
     Single = 1.3,
     /// A line of a move that does not fit the first-level cache.
     Spilled = 1.2,
-    /// A line that a tile reads again, because a stride of a power of two crowded it out.
-    Crowded = 0.3,
+    /// A line that a tile reads again from the second-level cache, in a long run.
+    Reread = 0.4,
+    /// The same in a short run.
+    Crowded = 0.8,
+    /// A line that it reads from there for other elements than the last time.
+    Missed = 1.0,
     /// A page that a tile crosses to.
-    Page = 0.6,
+    Page = 1.0,
     /// A line of a block that does not fit the core's own caches.
     Overflowed = 3.0,
     /// A line from the shared cache that the thread waits for.
     SharedLine = 1.0,
     /// The same from memory.
-    FarLine = 8.0,
+    FarLine = 9.0,
     /// The cycles of such lines that can pass during other work, if tiles read them.
     HiddenInPlace = 0.5,
     /// The same if a move reads them.
@@ -88,7 +94,7 @@ kinds! {
     /// A line that is written past the caches.
     Streamed = 6.0,
     /// A line that is written through them, and goes on to memory.
-    Written = 3.0,
+    Written = 2.0,
     /// The sharing of a step between threads.
     Team = 7000.0,
 }
@@ -205,26 +211,36 @@ impl Work {
             _ => 0.0,
         };
 
-        if blocking.bytes(B) as f64 > CACHES.own / 2.0 {
-            // Each strip of tiles passes over one batch's part of `b`.
-            let batches = blocking.size(Role::Batch) / if geometry.form == Form::Batch { lanes.min(width) } else { 1 };
-            let bytes = blocking.bytes(B) as f64;
-            let lost = ramp(bytes / batches as f64 / CACHES.own, 0.5, 1.25);
-            self[Kind::Overflowed] = blocks * strips * bytes / LINE as f64 * lost / 2.0;
+        if [A, B, OUT].map(|tensor| geometry.bytes(tensor)).iter().sum::<f64>() > NEAREST {
+            self.misses(blocking, part, blocks, [strips, panels]);
         }
+    }
 
-        // An operand that is read in place again and again must stay in cache, which a long stride along the depth spoils.
-        for operand in [A, B] {
-            let stride = depth.iter().max_by_key(|it| it.extent).map_or(0, |it| it.strides[operand].unsigned_abs());
-            if geometry.form != Form::Dot && stride >= LINE && !blocking.packed[operand] {
-                let (reads, pages) = (steps * tiles, steps * stride.min(PAGE) as f64 / PAGE as f64);
-                self[Kind::Page] += reads * stride.min(PAGE) as f64 / PAGE as f64 * (pages / 64.0).min(1.5);
-                self[Kind::Crowded] += reads * (crowding(steps, stride) / 4.0).min(6.0);
-            }
-        }
-        let row_stride = part.seen(Role::Row).find(|it| it.extent > 1).map_or(0, |it| it.strides[OUT].unsigned_abs());
-        if !blocking.packed[OUT] && row_stride >= LINE && geometry.bytes(OUT) > blocking.blocks.near_bytes as f64 {
-            self[Kind::Crowded] += sums * crowding(height as f64, row_stride);
+    /// The lines that tiles miss in the caches, beyond those that a dense block would miss once. A strip of `a` is read
+    /// for each of the `panels`, and one batch's part of `b` for each of the `strips`.
+    fn misses(&mut self, blocking: &Blocking, part: &Part, blocks: f64, [strips, panels]: [f64; 2]) {
+        let geometry = &blocking.geometry;
+        let panels = if geometry.form == Form::Elementwise { 1.0 } else { panels };
+        for (tensor, reads) in [(A, panels), (B, strips), (OUT, 1.0)] {
+            let size = if blocking.packed[tensor] { geometry.routines.size } else { geometry.stored[tensor].size() };
+            let footprint = |most: [usize; 4]| Footprint::of(part.seen_by(tensor, geometry, most), size);
+            let [height, across] = geometry.tile;
+            let (all, lanes) = (usize::MAX, geometry.routines.lanes);
+            let one_batch = if geometry.form == Form::Batch { lanes } else { 1 };
+            let columns = across * if geometry.lane_role() == Role::Column { lanes } else { 1 };
+            let held = footprint([all, all, if tensor == B { all } else { height }, one_batch]);
+            let (tile, block) = (footprint([all, columns, height, one_batch]), footprint([all; 4]));
+            let bytes = blocks * block.bytes;
+            let lost = |bytes: f64, cache: f64| ramp(bytes / cache, 0.6, 1.5);
+
+            // Lines that hold other strips' or batches' elements too are read again for those.
+            let (lines, dense) = (bytes * held.lines / held.bytes, bytes * block.lines / block.bytes);
+            let again = lines * (reads - 1.0) * lost(held.room, NEAREST);
+            self[Kind::Missed] += (lines - dense).max(0.0) * lost(block.room, NEAREST);
+            self[if tile.run < 512.0 && tile.bytes > tile.run { Kind::Crowded } else { Kind::Reread }] += again;
+            self[Kind::Overflowed] += (lines - dense).max(0.0) * lost(block.room, CACHES.own);
+            self[Kind::Overflowed] += lines * (reads - 1.0) * lost(held.room, CACHES.own);
+            self[Kind::Page] += bytes * reads * tile.pages / tile.bytes * ramp(held.pages, 32.0, 128.0);
         }
     }
 
@@ -323,12 +339,6 @@ impl Work {
 /// From 0 at `from` to 1 at `to`, by ratio.
 fn ramp(value: f64, from: f64, to: f64) -> f64 {
     if value <= from { 0.0 } else { ((value / from).ln() / (to / from).ln()).min(1.0) }
-}
-
-/// How many times over so many lines, this far apart, fill the sets of the first-level cache that they fall in.
-fn crowding(lines: f64, stride: usize) -> f64 {
-    const WAYS: f64 = 8.0;
-    lines * (1 << stride.trailing_zeros().clamp(LINE.ilog2(), PAGE.ilog2())) as f64 / PAGE as f64 / WAYS
 }
 
 /// How many times a block of a tensor is brought in.

@@ -17,7 +17,8 @@ use crate::{Call, Context, Error, Operands, Plan};
 
 /// How many strategies are timed on a generated step: the predicted best, and then the tuner's own picks.
 const PREDICTED: usize = 4;
-const TRIALS: usize = 10;
+/// For a short step, and for a long one, which has more settings that matter.
+const TRIALS: [usize; 2] = [6, 12];
 
 /// A strategy is not timed if the model gives it so many times the best one's seconds.
 const HOPELESS: f64 = 1.8;
@@ -40,9 +41,10 @@ pub struct Autotune<'a> {
 }
 
 impl<'a> Autotune<'a> {
-    /// It starts no timing after `time`, apart from those that finish the step in hand. A minute serves a machine.
+    /// It starts no timing after `time`, apart from those that finish the step in hand. Tuning a machine
+    /// takes about three minutes.
     pub fn new(time: Duration) -> Self {
-        Self { time, seed: 0, steps: 2000, context: None, watcher: None, started: Instant::now(), stopped: false }
+        Self { time, seed: 0, steps: 600, context: None, watcher: None, started: Instant::now(), stopped: false }
     }
 
     /// Picks the generated steps and the trials.
@@ -50,7 +52,7 @@ impl<'a> Autotune<'a> {
         Self { seed, ..self }
     }
 
-    /// The most generated steps. The default is 2,000; each adds about ten rows, and 10 µs to loading the table.
+    /// The most generated steps. The default is 600. Each adds about eight rows, and loading takes longer with each.
     pub fn steps(self, steps: usize) -> Self {
         Self { steps, ..self }
     }
@@ -81,8 +83,9 @@ impl<'a> Autotune<'a> {
             // A step also runs on one thread as part of a chunk or a slice.
             let offered = if index % 3 == 2 { 1 } else { threads };
             let threads = tuning.choose(&step, offered, tuning.glance(&step)).threads;
-            let (mut rig, tuner) = (Rig::new(&step)?, self.tuner(&step, threads, false)?);
-            let mut timed = self.search(&mut rig, tuner.0.budget(TRIALS), &tuner.1, 0.0..0.0)?;
+            let (mut rig, (tuner, subject)) = (Rig::new(&step)?, self.tuner(&step, threads, false)?);
+            let trials = TRIALS[usize::from(tuning.glance(&step).1 > 1e-4)];
+            let mut timed = self.search(&mut rig, tuner.budget(trials), &subject, 0.0..0.0)?;
             retime(&mut rig, &mut timed, 1)?;
             let row =
                 |(it, seconds)| Measurement::new(Work::of(&step, &it, Isa::best()).counts(), AnyKernel::NAME, seconds);
@@ -218,7 +221,7 @@ pub(super) fn retime(rig: &mut Rig<'_>, timed: &mut [(Strategy, f64)], rounds: u
 
 /// Small matrix products, alone and shared. They come in short bursts, so that waking the pool has its part.
 fn sharing(tuning: &Tuning) -> Result<Vec<Measurement>, Error> {
-    const BURST: u32 = 32;
+    const BURST: u32 = 8;
     let mut rows = Vec::new();
     for extent in [24, 28, 32, 36, 40, 48, 56, 64, 80, 96] {
         let row = extent as isize;
@@ -231,7 +234,7 @@ fn sharing(tuning: &Tuning) -> Result<Vec<Measurement>, Error> {
                     std::thread::sleep(Duration::from_micros(300));
                     seconds_each(BURST, run)
                 };
-                stats::median(&(0..7).map(burst).collect::<Vec<_>>()).unwrap_or(f64::NAN)
+                stats::median(&(0..15).map(burst).collect::<Vec<_>>()).unwrap_or(f64::NAN)
             })
         })?;
         let size = [(seconds * 1e9) as usize];

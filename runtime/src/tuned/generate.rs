@@ -1,5 +1,7 @@
 //! Steps to tune on, of every size, rank and layout.
 
+use std::ops::Range;
+
 use einfold_cpu::{Axis, Scalar, Step, Types};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt, SeedableRng};
@@ -13,14 +15,22 @@ const COLUMN: Holders = [false, true, true];
 const BATCH: Holders = [true; 3];
 const SUMMED: Holders = [false, true, false];
 
-/// More products would take long to time, and teach nothing new.
-const MOST_PRODUCTS: f64 = 1.5e8;
+/// The classes that are drawn in turn: the bytes of the tensors, and the bytes of the products. The first three fit one
+/// level of cache each, and the others wait for memory or for arithmetic. Larger steps would take long to time.
+const CLASSES: [[Range<f64>; 2]; 7] = [
+    [5e2..3e4, 0.0..1e9],
+    [3e4..5e5, 0.0..1e9],
+    [5e5..6e6, 0.0..1e9],
+    [6e6..2e7, 0.0..1e9],
+    [1.5e7..5e7, 0.0..1e9],
+    [1e7..4e7, 1e8..1e9],
+    [2e6..2e7, 4e8..2e9],
+];
 
-/// An endless sequence. In turn, the steps fit the first-level cache, the second, the last, and twice none.
+/// An endless sequence.
 pub(super) fn steps(seed: u64) -> impl Iterator<Item = Step> {
     let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(seed);
-    let bytes = [5e2..3e4, 3e4..5e5, 5e5..6e6, 1e7..5e7, 6e6..3e7];
-    bytes.into_iter().cycle().map(move |wanted| {
+    CLASSES.into_iter().cycle().map(move |[bytes, product_bytes]| {
         let (types, mut holders) = (types(&mut rng), holders(&mut rng));
         for attempt in 1.. {
             let extents: Vec<_> = holders.iter().map(|_| extent(&mut rng)).collect();
@@ -29,7 +39,7 @@ pub(super) fn steps(seed: u64) -> impl Iterator<Item = Step> {
             };
             let size: f64 = (0..3).map(|tensor| elements(tensor) * types.stored[tensor].size() as f64).sum();
             let products: f64 = extents.iter().map(|&it| it as f64).product();
-            if wanted.contains(&size) && products * types.compute.size() as f64 <= 8.0 * MOST_PRODUCTS {
+            if bytes.contains(&size) && product_bytes.contains(&(products * types.compute.size() as f64)) {
                 return lay_out(&mut rng, types, &holders, &extents);
             }
             // The roles are drawn again only now and then, so that those which seldom fit are not crowded out.
