@@ -77,9 +77,9 @@ kinds! {
     Page = 1.0,
     /// A line of a block that does not fit the core's own caches.
     Overflowed = 3.0,
-    /// A line from the shared cache that the thread waits for.
-    SharedLine = 1.0,
-    /// The same from memory.
+    /// A line that a move uses only a part of, or that a stride of a power of two crowds out.
+    Scattered = 1.5,
+    /// A line from memory that the thread waits for. One from the shared cache counts as a tenth.
     FarLine = 9.0,
     /// The cycles of such lines that can pass during other work, if tiles read them.
     HiddenInPlace = 0.5,
@@ -270,6 +270,13 @@ impl Work {
             Method::Elements => self[Kind::Single] += elements,
         }
         let staged = route.method != Method::Runs;
+        if blocking.geometry.bytes(tensor) > NEAREST && !load.streams {
+            let far = load.loops.iter().map(|it| (it.strides[load.far].unsigned_abs(), it.extent as f64));
+            let far = Footprint::of(far, load.scalars[load.far].size());
+            let lines = bytes * far.lines / far.bytes;
+            self[Kind::Scattered] +=
+                (lines - bytes / LINE as f64).max(0.0) + lines * ramp(far.room / far.lines / LINE as f64, 2.0, 32.0);
+        }
         if load.scalars[FROM] != load.scalars[TO] {
             self[Kind::Extra] +=
                 if length < width && route.method != Method::Transpose { 2.0 * elements } else { vectors };
@@ -329,8 +336,7 @@ impl Work {
         let cycles = |[shared, far]: [f64; 2]| 3.5 * shared + 9.0 * far;
         let hidden = other_work / (other_work + 0.5 * waits.map(cycles).iter().sum::<f64>());
         for (wait, kind) in waits.into_iter().zip([Kind::HiddenInPlace, Kind::HiddenMoved, Kind::HiddenFetched]) {
-            self[Kind::SharedLine] += wait[0] * (1.0 - hidden);
-            self[Kind::FarLine] += wait[1] * (1.0 - hidden);
+            self[Kind::FarLine] += (0.1 * wait[0] + wait[1]) * (1.0 - hidden);
             self[kind] += cycles(wait) * hidden;
         }
     }

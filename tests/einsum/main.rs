@@ -14,3 +14,5 @@ mod numbers;
 mod operands;
 mod random;
 mod reference;
+#[cfg(feature = "tune")]
+mod tuning;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use einfold_cpu::{Axis, Isa, Scalar, Step, Strategy, Work};
-use einfold_dispatch::{Measurement, Solution, Table};
+use einfold_dispatch::{MatchingLibrary, Measurement, Solution, Table};
 use einfold_tune::{Tuner, stats};
 
 use super::rig::{Rig, seconds_each};
@@ -89,11 +89,12 @@ impl<'a> Autotune<'a> {
             retime(&mut rig, &mut timed, 1)?;
             let row =
                 |(it, seconds)| Measurement::new(Work::of(&step, &it, Isa::best()).counts(), AnyKernel::NAME, seconds);
-            rows.extend(timed.into_iter().map(row));
+            rows.push(timed.into_iter().map(row).collect());
             if !self.goes_on((index + 1) as f64 / self.steps as f64) {
                 break;
             }
         }
+        let mut rows = level(rows, tuning)?;
         // Settings that cut a step into the same blocks give the same row.
         rows.sort_by(|x, y| x.sizes.cmp(&y.sizes).then(x.seconds.total_cmp(&y.seconds)));
         rows.dedup_by(|x, y| x.sizes == y.sizes);
@@ -217,6 +218,21 @@ pub(super) fn retime(rig: &mut Rig<'_>, timed: &mut [(Strategy, f64)], rounds: u
         }
     }
     Ok(())
+}
+
+/// Scales each step's rows together, so that their median lies on the fitted model. What they share is mostly the
+/// machine's drift, and what a choice needs is how they differ.
+fn level(steps: Vec<Vec<Measurement>>, tuning: &Tuning) -> Result<Vec<Measurement>, Error> {
+    let mut rows = steps.concat();
+    for _ in 0..4 {
+        let library = MatchingLibrary::new(vec![AnyKernel(tuning.libraries.costs)], std::mem::take(&mut rows))?;
+        for step in &steps {
+            let ratios: Vec<_> = step.iter().map(|row| library.modelled(0, &row.sizes) / row.seconds).collect();
+            let scale = stats::median(&ratios).unwrap_or(1.0);
+            rows.extend(step.iter().map(|row| Measurement { seconds: row.seconds * scale, ..row.clone() }));
+        }
+    }
+    Ok(rows)
 }
 
 /// Small matrix products, alone and shared. They come in short bursts, so that waking the pool has its part.

@@ -64,9 +64,11 @@ impl Tuning {
         work.cost(&self.libraries.costs)
     }
 
-    /// The model's seconds, corrected by the measurements of the most similar work.
+    /// The model's seconds, corrected by the measurements of the most similar work. Those are few and noisy, and half
+    /// of their correction chooses better than all of it.
     fn predicted(&self, work: &Work) -> f64 {
-        self.libraries.work.predict(0, &work.counts()).map_or(f64::INFINITY, |it| it.seconds)
+        let corrected = self.libraries.work.predict(0, &work.counts()).map_or(f64::INFINITY, |it| it.seconds);
+        (corrected * self.modelled(work)).sqrt()
     }
 
     /// The fastest of those that were timed on this very step. One that cannot run it is passed over.

@@ -1,5 +1,7 @@
 //! What the CPU's sections of a table hold, and the matching libraries that are made of them.
 
+use std::sync::LazyLock;
+
 use einfold_cpu::{Costs, Step, Strategy, Work};
 use einfold_dispatch::{self as dispatch, Accept, MatchingLibrary, Measurement, Solution, Table, overlay};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,7 +21,7 @@ pub(super) fn section_of(step: &Step) -> String {
 }
 
 /// The one solution of [`WORK`].
-pub(super) struct AnyKernel(Costs);
+pub(super) struct AnyKernel(pub(super) Costs);
 
 impl AnyKernel {
     pub(super) const NAME: &str = "kernel";
@@ -131,8 +133,9 @@ impl Rows {
 
 /// None, if no section is accepted.
 fn built_in_rows(problem: &str, accept: Accept) -> Vec<Measurement> {
-    let table = Table::embedded(include_str!("../../tables/cpu.table")).expect("the built-in table is whole");
-    let section = table.section(problem, &Tuning::stamp(), accept).ok();
+    static TABLE: LazyLock<Table> =
+        LazyLock::new(|| Table::embedded(include_str!("../../tables/cpu.table")).expect("the built-in table is whole"));
+    let section = TABLE.section(problem, &Tuning::stamp(), accept).ok();
     section.map_or(Vec::new(), |it| it.rows().expect("the built-in table is whole"))
 }
 
