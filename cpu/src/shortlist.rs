@@ -63,7 +63,7 @@ impl Strategy {
         let (all, usual) = (bytes.iter().sum::<f64>(), Blocks::default());
         (self.blocks == usual || all > usual.middle_bytes as f64)
             && (!self.fetches || all > CACHES.shared / 2.0)
-            && (!self.streams || all > CACHES.shared / 2.0 && bytes[OUT] > CACHES.shared / 4.0)
+            && (!self.streams || bytes[OUT] > CACHES.shared / 2.0 && bytes[OUT] > all / 3.0)
     }
 
     /// Those that fetch or stream otherwise, and suit the step.

@@ -76,7 +76,7 @@ kinds! {
     /// A page that a tile crosses to.
     Page = 1.0,
     /// A line of a block that does not fit the core's own caches.
-    Overflowed = 3.0,
+    Overflowed = 1.0,
     /// A line that a move uses only a part of, or that a stride of a power of two crowds out.
     Scattered = 1.5,
     /// A line from memory that the thread waits for. One from the shared cache counts as a tenth.
@@ -315,7 +315,7 @@ impl Work {
             let far = whole * beyond_shared(per_cache) + again * beyond_shared(whole);
             let fetched = blocking.fetches_ahead(tensor);
             if by_move(tensor) || fetched {
-                self[Kind::Overflowed] += share * moved / LINE as f64 * ramp(held / CACHES.own, 1.25, 5.0);
+                self[Kind::Overflowed] += share * moved / LINE as f64 * 8.0 * ramp(held / CACHES.own, 1.5, 6.0);
             }
             if tensor == OUT && blocking.streams {
                 self[Kind::Streamed] += share * (moved / LINE as f64 + 4.0 * moved / run);

@@ -13,7 +13,7 @@ const LOOK_SECONDS: f64 = 1e-5;
 const LEADERS: [usize; 3] = [5, 2, 1];
 
 /// Predictions err, so a variant has to promise this share of its origin's time to replace it.
-const MARGIN: f64 = 0.985;
+const MARGIN: f64 = 0.975;
 
 impl Tuning {
     pub(crate) fn seconds_per_thread(&self) -> f64 {
