@@ -103,11 +103,14 @@ pub enum Buffer {
     Scratch,
 }
 
+/// The buffer and the offset in bytes of each of a launch's three addresses.
+pub type Places = [(Buffer, isize); 3];
+
 /// The launches that run one step.
 #[derive(Clone, Debug)]
 pub struct Kernel {
-    /// In order, each with the buffer and the offset in bytes of its three addresses. The last writes the output.
-    pub launches: Vec<(Arc<Launch>, [(Buffer, isize); 3])>,
+    /// In order. The last writes the output.
+    pub launches: Vec<(Arc<Launch>, Places)>,
     /// For the partial sums.
     pub scratch_bytes: usize,
     /// That of the first launch.

@@ -23,7 +23,7 @@ pub use builder::{ENTRY, Module};
 pub use catalogue::catalogue;
 pub use cost::Candidate;
 pub use frame::{Old, Variant};
-pub use kernel::{Buffer, Kernel, Launch};
+pub use kernel::{Buffer, Kernel, Launch, Places};
 pub use problem::{Problem, SIZES};
 pub use strategy::{Family, Strategy};
 

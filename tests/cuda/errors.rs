@@ -98,9 +98,7 @@ fn a_view_that_does_not_fit_is_refused() {
     assert!(matches!(device.view_strided(&six, (2, 3), &[4, 1]), Err(Error::View(_))));
     assert!(matches!(device.view_strided_mut(&mut six, (2, 3), &[1, 1]), Err(Error::View(_))));
     // SAFETY: it is never used.
-    assert!(matches!(
-        cause(unsafe { device.view_raw::<f32, _>(six.address() + 2, 1, &[1]) }),
-        CudaError::Misaligned { .. }
-    ));
+    let misaligned = unsafe { device.view_raw::<f32, _>(six.address() + 2, 1, &[1]) };
+    assert!(matches!(cause(misaligned), CudaError::Misaligned { .. }));
     assert_eq!(cause(Device::on_stream(device.stream().context().per_thread_stream())), CudaError::PerThreadStream);
 }

@@ -306,8 +306,8 @@ fn offsets_past_2_to_the_31_elements_are_right() {
     let (expected, near) =
         (einsum!("ik,kj->ij", a, b).unwrap(), (device.upload(&a).unwrap(), device.upload(&b).unwrap()));
     for (device, pitch) in each_family().iter().zip([1, -1].into_iter().cycle().map(|sign| sign * PITCH as isize)) {
-        // SAFETY: both lie in the buffer, in different columns.
         let [mut far, mut out] = [(0, 24), (64, 16)].map(|(bytes, columns)| {
+            // SAFETY: both lie in the buffer, in different columns.
             unsafe { device.view_raw_mut::<f16, _>(address + bytes, (34, columns), &[pitch, 1]) }.unwrap()
         });
         einsum!("ik->ik").eval_into((&near.0,), &mut far).unwrap();
