@@ -114,7 +114,6 @@ pub(crate) struct Mover {
     pub(crate) work: usize,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a mover has few, and boxing would add a load to each move")]
 enum Stages {
     Direct(Transfer),
     Widen {
