@@ -21,7 +21,7 @@ impl Circuit {
     /// From the command line: rows, columns and cycles.
     pub fn from_args() -> Result<Self, Box<dyn std::error::Error>> {
         match std::env::args().skip(1).map(|arg| arg.parse()).collect::<Result<Vec<usize>, _>>().as_deref() {
-            Ok([]) => Ok(Self::random(4, 6, 12)),
+            Ok([]) => Ok(Self::random(4, 5, 14)),
             Ok(&[rows @ 1..=100, columns @ 1..=100, cycles @ 0..=100]) => Ok(Self::random(rows, columns, cycles)),
             _ => Err("give no arguments, or the rows, columns and cycles, each at most 100".into()),
         }

@@ -229,12 +229,12 @@ fn a_separate_exponent_gives_the_partition_function_of_a_long_ring() {
     let ring = Equation::from_labels(&(0..count).map(|i| [i, (i + 1) % count]).collect::<Vec<_>>(), &[]).unwrap();
     let transfer = array![[1.0, -1.0], [-1.0, 1.0]].mapv(|spins: f64| (coupling * spins).exp());
     let plan = Plan::builder(&ring, &vec![[2, 2]; count]).sliced([0, 7]).build().unwrap();
-    assert_eq!(plan.eval(&vec![&transfer; count]).unwrap()[[]], f64::INFINITY);
+    assert_eq!(plan.eval(vec![&transfer; count]).unwrap()[[]], f64::INFINITY);
     for factor in [1.0, 1e30, 1e-30] {
         let expected = count as f64 * (2.0 * coupling.cosh() * factor).log2();
-        let z = plan.eval_scaled(&vec![&transfer * factor; count]).unwrap();
+        let z = plan.eval_scaled(vec![&transfer * factor; count]).unwrap();
         assert!((z.mantissa[[]].log2() + z.exponent as f64 - expected).abs() < 1e-9, "{z:?}");
-        let z = plan.eval_scaled(&vec![transfer.mapv(|it| (it * factor) as f32); count]).unwrap();
+        let z = plan.eval_scaled(vec![transfer.mapv(|it| (it * factor) as f32); count]).unwrap();
         assert!((f64::from(z.mantissa[[]].log2()) + z.exponent as f64 - expected).abs() < 1e-3, "{z:?}");
     }
 }
