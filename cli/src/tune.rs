@@ -26,8 +26,8 @@ pub(crate) fn command() -> Command {
     contraction::with_arguments(Command::new("tune"))
         .about("Time einfold's kernels for one contraction, or for the whole machine, and save a table")
         .args([
-            time("time", "How long to measure [default: 1m; 10s for a contraction; 10m for an audit]"),
-            option("steps", "N", "The most generated steps [default: 2000; 200 for an audit]")
+            time("time", "How long to measure [default: 5m; 10s for a contraction; 10m for an audit]"),
+            option("steps", "N", "The most generated steps [default: 500; 200 for an audit]")
                 .value_parser(value_parser!(u32).range(1..))
                 .conflicts_with(contraction::GIVEN),
             file("output", "The table to add to").short('o').default_value("einfold.table"),
@@ -55,7 +55,7 @@ pub(crate) fn run(arguments: &ArgMatches, out: &mut dyn Write) -> Result<ExitCod
         if overwrite { Tuning::built_in() } else { tuning_in(path)? }.install()?;
         let table = match Contraction::of(arguments)? {
             Some(contraction) => autotune(arguments, 10, 0, &interrupted)?.plan(&contraction.plan)?,
-            None => autotune(arguments, 60, 2000, &interrupted)?.machine()?,
+            None => autotune(arguments, 300, 500, &interrupted)?.machine()?,
         };
         save(&table, path, overwrite, out)?;
     }

@@ -12,9 +12,9 @@ pub(crate) struct Caches {
 
 /// Asking takes tens of microseconds in a virtual machine.
 pub(crate) static CACHES: LazyLock<Caches> = LazyLock::new(|| Caches {
-    own: bytes(2).unwrap_or(512 << 10) as f64,
-    // A larger one is spread over many cores, which are seldom all ours.
-    shared: bytes(3).unwrap_or(16 << 20).min(48 << 20) as f64,
+    // Cores of one processor may differ, but only above these sizes. So a choice does not depend on which of them asks.
+    own: bytes(2).unwrap_or(512 << 10).min(1 << 20) as f64,
+    shared: bytes(3).unwrap_or(16 << 20).min(32 << 20) as f64,
 });
 
 #[cfg(target_arch = "x86_64")]

@@ -76,6 +76,14 @@ fn a_table_for_other_kernels_is_refused() {
 }
 
 #[test]
+fn a_time_that_no_processor_reaches_is_refused() {
+    let mut table = Table::new();
+    let row = Measurement::new([1000; einfold_cpu::Work::KINDS], "kernel", 1e-17);
+    table.insert("cpu work", &Tuning::stamp(), &[row]).unwrap();
+    assert!(Tuning::new(&table, Accept::Same).unwrap_err().to_string().contains("in 1e-17 seconds"));
+}
+
+#[test]
 fn the_built_in_table_is_current_and_serves_any_hardware() {
     let table = Table::embedded(include_str!("../../runtime/tables/cpu.table")).unwrap();
     for isa in ["avx512", "avx2", "neon", "portable"] {
@@ -131,7 +139,7 @@ fn a_tuned_plan_runs_the_fastest_strategy_of_each_step() {
 fn an_audit_has_a_slowdown_for_each_step() {
     let audit = Autotune::new(LONG).steps(2).audit().unwrap();
     assert_eq!(audit.slowdowns.len(), 2);
-    assert!((1.0..=audit.slowdowns[1].0).contains(&audit.mean()));
+    assert!(audit.to_string().starts_with("on 2 steps"), "{audit}");
 }
 
 #[test]

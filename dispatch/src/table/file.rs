@@ -63,8 +63,9 @@ fn check_kind(metadata: fs::Metadata) -> io::Result<fs::Metadata> {
 
 /// Replaces a file by what `text` gives, which is told whether the file holds anything.
 fn write_in_turn(named: &Path, text: impl FnOnce(bool) -> Result<String, Error>) -> Result<(), Error> {
-    // A link stays a link.
-    let path = fs::canonicalize(named).unwrap_or_else(|_| named.into());
+    // A link stays a link, also if its file is still to be made.
+    let target = |_| fs::read_link(named).map(|target| named.with_file_name("").join(target));
+    let path = fs::canonicalize(named).or_else(target).unwrap_or_else(|_| named.into());
     let existing = || match fs::metadata(&path).and_then(check_kind) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Ok(it) if it.permissions().readonly() => Err(failed(named)(io::ErrorKind::PermissionDenied.into())),

@@ -178,6 +178,9 @@ fn saving_keeps_a_link_and_the_permissions() {
     Table::embedded(TEXT).unwrap().save(&link).unwrap();
     assert!(link.is_symlink() && fs::read_to_string(&file).unwrap() == TEXT);
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    fs::remove_file(&file).unwrap();
+    Table::embedded(TEXT).unwrap().save(&link).unwrap();
+    assert!(link.is_symlink() && fs::read_to_string(&file).unwrap() == TEXT);
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl<'a> Autotune<'a> {
     /// It starts no timing after `time`, apart from those that finish the step in hand. Tuning a machine
     /// takes about three minutes.
     pub fn new(time: Duration) -> Self {
-        Self { time, seed: 0, steps: 600, context: None, watcher: None, started: Instant::now(), stopped: false }
+        Self { time, seed: 0, steps: 500, context: None, watcher: None, started: Instant::now(), stopped: false }
     }
 
     /// Picks the generated steps and the trials.
@@ -52,7 +52,7 @@ impl<'a> Autotune<'a> {
         Self { seed, ..self }
     }
 
-    /// The most generated steps. The default is 600. Each adds about eight rows, and loading takes longer with each.
+    /// The most generated steps. The default is 500. Each adds about eight rows, and loading takes longer with each.
     pub fn steps(self, steps: usize) -> Self {
         Self { steps, ..self }
     }
@@ -171,6 +171,12 @@ impl<'a> Autotune<'a> {
         let tuning = Context::tuning(self.context)?;
         let mut first = tuning.ranking(step, threads);
         first.truncate(PREDICTED);
+        if fine {
+            let chosen = tuning.choose(step, threads, tuning.glance(step));
+            let chosen = Strategy { threads, ..chosen };
+            first.retain(|&it| it != chosen);
+            first.insert(0, chosen);
+        }
         let usual = |it: &Strategy| Strategy { fetches: false, streams: false, blocks: Default::default(), ..*it };
         let seconds = first.iter().map(|it| tuning.modelled(&Work::of(step, &usual(it), Isa::best())));
         let hopeless = HOPELESS * seconds.fold(0.0, f64::max);
@@ -197,7 +203,8 @@ impl<'a> Autotune<'a> {
             }
         }
         if timed.is_empty() {
-            let strategy = subject.tuning.ranking(&subject.step, subject.threads)[0];
+            let Subject { step, threads, tuning, .. } = subject;
+            let strategy = Strategy { threads: *threads, ..tuning.choose(step, *threads, tuning.glance(step)) };
             timed.push((strategy, rig.time(strategy, 1)?));
         }
         Ok(timed)
@@ -243,7 +250,7 @@ fn sharing(tuning: &Tuning) -> Result<Vec<Measurement>, Error> {
         let row = extent as isize;
         let axes = [[row, 0, row], [1, row, 0], [0, 1, 1]].map(|strides| Axis { extent, strides });
         let step = Step::product(Scalar::F64, axes);
-        let (mut rig, (alone, seconds)) = (Rig::new(&step)?, tuning.glance(&step));
+        let (mut rig, alone) = (Rig::new(&step)?, tuning.glance(&step).0);
         let run = Tuner::new(&Threads::space()?).minimize(|it: &Threads| {
             rig.with(Strategy { threads: if it.sharing == Sharing::Alone { 1 } else { 2 }, ..alone }, |run| {
                 let burst = |_| {
@@ -253,7 +260,7 @@ fn sharing(tuning: &Tuning) -> Result<Vec<Measurement>, Error> {
                 stats::median(&(0..15).map(burst).collect::<Vec<_>>()).unwrap_or(f64::NAN)
             })
         })?;
-        let size = [(seconds * 1e9) as usize];
+        let size = [(rig.time(alone, 5)? * 1e9) as usize];
         rows.extend(run.trials().iter().map(|it| Measurement::new(size, it.config.sharing.name(), it.cost)));
     }
     Ok(rows)

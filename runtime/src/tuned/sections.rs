@@ -116,6 +116,7 @@ impl Rows {
             used = true;
             match problem {
                 WORK => {
+                    check_plausible(&found)?;
                     rows.work = overlay(built_in_rows(WORK, Accept::Same), found);
                     rows.priors = Some(Tuning::built_in().libraries.costs);
                 }
@@ -129,6 +130,16 @@ impl Rows {
             None => Err(Error::Tuning { cause: "the table has no section for einfold's CPU kernels".into() }),
         }
     }
+}
+
+/// The fit is on relative error, so one time that is far too short would outweigh all others.
+fn check_plausible(rows: &[Measurement]) -> Result<(), Error> {
+    let usual = Tuning::built_in();
+    let Some(row) = rows.iter().find(|row| 200.0 * row.seconds < usual.libraries.work.modelled(0, &row.sizes)) else {
+        return Ok(());
+    };
+    let Measurement { sizes, seconds, .. } = row;
+    Err(Error::Tuning { cause: format!("no processor does the `{WORK}` {sizes:?} in {seconds:e} seconds") })
 }
 
 /// None, if no section is accepted.
