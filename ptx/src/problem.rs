@@ -166,12 +166,14 @@ impl Problem {
         self.unary
     }
 
-    /// For each of the step's tensors, the bytes from its address to the end of its last element.
-    pub fn reach(&self) -> [usize; 3] {
-        let mut reach = [0; 3];
+    /// For each of the step's tensors, the bytes that it reaches below its address, and from there on.
+    pub fn reach(&self) -> [[usize; 2]; 3] {
+        let mut reach = [[0; 2]; 3];
         for (tensor, &(place, start)) in self.origins.iter().enumerate() {
-            let last: isize = self.dims.iter().map(|dim| dim.strides[tensor].max(0) * (dim.extent as isize - 1)).sum();
-            reach[place] = (start + (last + 1) * self.size(tensor) as isize).cast_unsigned();
+            let size = self.size(tensor) as isize;
+            let spans = || self.dims.iter().map(|dim| dim.strides[tensor] * (dim.extent as isize - 1) * size);
+            let (low, high): (isize, isize) = (spans().map(|it| it.min(0)).sum(), spans().map(|it| it.max(0)).sum());
+            reach[place] = [-(start + low), start + high + size].map(|bytes| bytes.max(0).cast_unsigned());
         }
         reach
     }

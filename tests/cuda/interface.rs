@@ -1,11 +1,12 @@
 //! The macro, plans, views and tables on a device.
 
+use einfold::cuda::cudarc::driver::CudaContext;
 use einfold::cuda::{Device, DeviceArray};
 use einfold::dispatch::{Measurement, Table};
 use einfold::{Plan, conj, einsum};
 use ndarray::{Array2, ArrayD, Ix0, Ix2, array, s};
 
-use crate::gpu::device;
+use crate::gpu::{device, is_real};
 use crate::reference::{operands, plain_loop, views, whole, whole_complex};
 
 fn uploaded(device: &Device, operands: &[ArrayD<f64>]) -> Vec<DeviceArray<f64>> {
@@ -94,6 +95,34 @@ fn views_take_cudarcs_buffers_on_the_users_stream() {
         stream.clone_dtoh(&einsum!("ij->i", first.view(&matrix, (3, 2)).unwrap()).unwrap()).unwrap(),
         [3.0, 7.0, 11.0]
     );
+}
+
+/// Only a real GPU can show a missing wait: the stand-in runs work as soon as it is enqueued.
+#[test]
+fn a_buffer_from_another_context_value_waits_for_the_call() {
+    let (device, n) = (device(), if is_real() { 4096 } else { 8 });
+    let stream = CudaContext::new(device.ordinal()).unwrap().new_stream().unwrap();
+    let (a, mut out) =
+        (device.upload(&Array2::<f64>::ones((n, n))).unwrap(), stream.alloc_zeros::<f64>(n * n).unwrap());
+    einsum!("ij,jk->ik").eval_into((&a, &a), &mut device.view_mut(&mut out, (n, n)).unwrap()).unwrap();
+    assert!(stream.clone_dtoh(&out).unwrap().iter().all(|&it| it == n as f64));
+}
+
+#[test]
+fn an_array_can_be_dropped_on_a_new_thread() {
+    let device = device();
+    let array = device.zeros::<f32, _>(8).unwrap();
+    std::thread::spawn(move || drop(array)).join().unwrap();
+    device.synchronize().unwrap();
+}
+
+#[test]
+fn tuning_keeps_to_its_buffers_with_reversed_operands() {
+    let (device, a) = (device(), Array2::<f32>::ones((40, 40)));
+    let plan = Plan::new(&"ij,jk->ik".parse().unwrap(), &[[40, 40]; 2]).unwrap();
+    let operands = [a.slice(s![..;-1, ..]), a.slice(s![..;-1, ..;-1])];
+    let table = device.tuning().budget(2).plan(&plan, operands).unwrap().run().unwrap();
+    assert_eq!(table.sections()[0].rows().unwrap().len(), 2);
 }
 
 #[test]

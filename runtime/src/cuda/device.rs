@@ -43,6 +43,14 @@ pub(super) struct Allocation {
     pub(super) address: u64,
 }
 
+impl Drop for Allocation {
+    /// cudarc frees on the default stream of whichever context is current, and this thread may have another or none.
+    fn drop(&mut self) {
+        let context = self.slice.context();
+        context.record_err(context.bind_to_thread());
+    }
+}
+
 /// Fails unless there is a driver that is new enough. cudarc would panic instead.
 fn check_driver() -> Result<(), Error> {
     let mut version = 0;

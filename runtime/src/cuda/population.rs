@@ -239,7 +239,7 @@ impl<T: Real> DevicePopulation<T> {
     /// Copies so many values from an array's row and those after it.
     fn read(&self, array: &DeviceArray<T, Ix2>, row: usize, count: usize) -> Result<Vec<f64>, Error> {
         let first = row * array.shape()[1];
-        assert!(first + count <= array.shape().iter().product());
+        assert!(row < array.shape()[0] && first + count <= array.shape().iter().product());
         // SAFETY: that has just been checked.
         let values = unsafe { self.device.read::<T>(array.address() + (first * size_of::<T>()) as u64, count) }?;
         Ok(values.into_iter().map(cast).collect())

@@ -123,8 +123,12 @@ impl DeviceTuning<'_> {
             strategies.retain(|&strategy| libraries.kernel_by(problem, strategy).is_some());
             let leaders = strategies[..strategies.len().min(self.budget.div_ceil(2))].to_vec();
             let space = Strategy::space(Some(strategies)).map_err(failed)?;
-            let [a, b, out] = problem.reach().map(|bytes| self.device.filled("a tensor to tune on", bytes, FILLER));
+            // The addresses stay aligned, so that the kernels with wide accesses are the ones timed.
+            let reach = problem.reach().map(|[below, above]| (below.next_multiple_of(256), above));
+            let [a, b, out] =
+                reach.map(|(below, above)| self.device.filled("a tensor to tune on", below + above, FILLER));
             let tensors = [a?, b?, out?];
+            let addresses = [0, 1, 2].map(|it| tensors[it].address + reach[it].0 as u64);
             let time = |&strategy: &Strategy| {
                 let kernel = StepKernel {
                     problem: problem.clone(),
@@ -132,7 +136,7 @@ impl DeviceTuning<'_> {
                     capability: self.device.capability(),
                 };
                 // SAFETY: each is as long as the problem reaches.
-                unsafe { self.seconds(&kernel, tensors.each_ref().map(|it| it.address)) }
+                unsafe { self.seconds(&kernel, addresses) }
             };
             let run = Tuner::new(&space)
                 .budget(self.budget)

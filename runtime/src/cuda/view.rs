@@ -1,10 +1,12 @@
 //! Views over memory that a user holds on a device. The host's views check the shapes, on slices of nothing.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use cudarc::driver::{DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
 use ndarray::{ArrayRef, Dimension, IntoDimension};
 
+use super::error::failed;
 use super::tensor::Borrowed;
 use super::{CudaError, Device, DeviceTensor, DeviceView, DeviceViewMut};
 use crate::{Element, Error, view, view_mut, view_strided, view_strided_mut};
@@ -30,8 +32,9 @@ impl<D: Dimension> Checked<D> {
 const RAW_ELEMENTS: usize = isize::MAX as usize >> 5;
 
 impl Device {
-    /// One of cudarc's buffers, or a [`DeviceArray`](super::DeviceArray), as a row-major tensor. cudarc orders this
-    /// device's stream with the buffer's other uses. For complex elements, `transmute` a buffer of their parts.
+    /// One of cudarc's buffers, or a [`DeviceArray`](super::DeviceArray), as a row-major tensor. This device's
+    /// stream is ordered with the buffer's other uses: by cudarc's events if both come from one `CudaContext` value, and
+    /// otherwise by waiting for it when the view is dropped. For complex elements, `transmute` a buffer of their parts.
     ///
     /// # Errors
     /// If the shape does not have exactly the buffer's elements, or the buffer belongs to another context.
@@ -41,7 +44,8 @@ impl Device {
         shape: impl IntoDimension<Dim = D>,
     ) -> Result<DeviceView<'a, T, D>, Error> {
         let checked = Checked::of(&view(&self.units(buffer)?, shape)?);
-        self.over(buffer.device_ptr(self.stream()), checked)
+        let waits = self.follow(buffer)?;
+        self.over(self.guarded(buffer.device_ptr(self.stream()), waits), checked)
     }
 
     /// As [`view`](Self::view), for an output.
@@ -54,7 +58,8 @@ impl Device {
         shape: impl IntoDimension<Dim = D>,
     ) -> Result<DeviceViewMut<'a, T, D>, Error> {
         let checked = Checked::of(&view_mut(&mut self.units(buffer)?, shape)?);
-        self.over(buffer.device_ptr_mut(self.stream()), checked)
+        let waits = self.follow(buffer)?;
+        self.over(self.guarded(buffer.device_ptr_mut(self.stream()), waits), checked)
     }
 
     /// As [`view`](Self::view), with any strides, in elements. The buffer begins at the lowest element that they reach.
@@ -68,7 +73,8 @@ impl Device {
         strides: &[isize],
     ) -> Result<DeviceView<'a, T, D>, Error> {
         let checked = Checked::of(&view_strided(&self.units(buffer)?, shape, strides)?);
-        self.over(buffer.device_ptr(self.stream()), checked)
+        let waits = self.follow(buffer)?;
+        self.over(self.guarded(buffer.device_ptr(self.stream()), waits), checked)
     }
 
     /// As [`view_strided`](Self::view_strided), for an output.
@@ -82,7 +88,8 @@ impl Device {
         strides: &[isize],
     ) -> Result<DeviceViewMut<'a, T, D>, Error> {
         let checked = Checked::of(&view_strided_mut(&mut self.units(buffer)?, shape, strides)?);
-        self.over(buffer.device_ptr_mut(self.stream()), checked)
+        let waits = self.follow(buffer)?;
+        self.over(self.guarded(buffer.device_ptr_mut(self.stream()), waits), checked)
     }
 
     /// As [`view_strided`](Self::view_strided), from the device's address of the lowest element.
@@ -130,6 +137,24 @@ impl Device {
             });
         }
         Ok([()].repeat(buffer.len()))
+    }
+
+    /// Orders this stream after a buffer's where cudarc's events would not, and says whether it has. cudarc counts the
+    /// streams of each `CudaContext` value apart, and uses no event if it counts one.
+    fn follow<T>(&self, buffer: &impl DeviceSlice<T>) -> Result<bool, Error> {
+        let (ours, theirs) = (self.stream(), buffer.stream());
+        let by_hand = match theirs.context().is_managing_stream_synchronization() {
+            true => !Arc::ptr_eq(ours.context(), theirs.context()),
+            false => ours != theirs,
+        };
+        if by_hand {
+            ours.join(theirs).map_err(failed("order two streams"))?;
+        }
+        Ok(by_hand)
+    }
+
+    fn guarded<'a>(&'a self, (address, guard): (u64, SyncOnDrop<'a>), waits: bool) -> (u64, SyncOnDrop<'a>) {
+        (address, if waits { SyncOnDrop::sync_stream(self.stream()) } else { guard })
     }
 
     fn over<'a, T, D: Dimension, const MUTABLE: bool>(
