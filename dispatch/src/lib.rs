@@ -45,6 +45,8 @@ pub use error::Error;
 pub use library::{Basis, Distance, Match, MatchingLibrary, Region, Rule, Top};
 pub use solution::{Measurement, Solution, overlay, shares};
 pub use stamp::{Accept, Stamp};
+#[doc(hidden)]
+pub use table::file::write_whole;
 pub use table::{Section, Table};
 #[cfg(feature = "tune")]
 pub use tabulate::{TableTuner, Tuned};

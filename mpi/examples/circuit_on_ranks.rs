@@ -26,6 +26,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         if job.rank() == 0 {
             println!("{amplitude:.12e} in {:.2?}: {} slices on {} ranks", start.elapsed(), plan.slices(), job.ranks());
         }
+        // A small circuit is also checked.
+        if job.rank() == 0 && plan.products() < Some(100_000_000) {
+            assert!((plan.eval(&tensors)?[[]] / amplitude - 1.0).norm() < 1e-9);
+        }
         Ok(())
     })
 }

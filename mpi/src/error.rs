@@ -18,6 +18,8 @@ pub enum Error {
     DifferentPlans { rank: usize },
     #[error("rank 0 {first}, but rank {rank} {other}: one of them has failed, or skipped a call")]
     OutOfStep { first: &'static str, rank: usize, other: &'static str },
+    #[error("an earlier call has failed on this rank, so the job cannot go on")]
+    AfterFailure,
 }
 
 impl std::fmt::Debug for Error {

@@ -1,5 +1,6 @@
 //! What the ranks do together.
 
+use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use einfold::ndarray::ArrayD;
@@ -19,15 +20,18 @@ pub trait Summed: Compute + Equivalence + Default {}
 
 impl<T: Compute + Equivalence + Default> Summed for T {}
 
-/// All ranks, as one of them sees them. Every rank must make the same calls in the same order.
+/// All ranks, as one of them sees them. Every rank must make the same calls in the same order. After one has
+/// failed, so do all later ones.
 pub struct Job {
     /// A copy of the world, so that the caller's own messages never mix with these.
     ranks: SimpleCommunicator,
+    /// Whether a call has failed. The others may still wait in it, so a later call would pair with the wrong one of theirs.
+    failed: Cell<bool>,
 }
 
 impl Job {
     pub(crate) fn new(ranks: SimpleCommunicator) -> Self {
-        Self { ranks }
+        Self { ranks, failed: Cell::new(false) }
     }
 
     /// This rank's number, from 0.
@@ -50,11 +54,13 @@ impl Job {
         shapes: &[impl AsRef<[usize]>],
         build: impl FnOnce() -> Result<Plan, einfold::Error>,
     ) -> Result<Plan, Error> {
-        let mut text = if self.rank() == 0 { build()?.to_json().into_bytes() } else { Vec::new() };
-        let length = roll_call(&self.ranks, Point::Share, text.len() as i64)?[0];
-        text.resize(length as usize, 0);
-        self.ranks.process_at_rank(0).broadcast_into(&mut text[..]);
-        Ok(Plan::from_json(&String::from_utf8_lossy(&text), equation, shapes)?)
+        self.call(|| {
+            let mut text = if self.rank() == 0 { build()?.to_json().into_bytes() } else { Vec::new() };
+            let length = roll_call(&self.ranks, Point::Share, text.len() as i64)?[0];
+            text.resize(length as usize, 0);
+            self.ranks.process_at_rank(0).broadcast_into(&mut text[..]);
+            Ok(Plan::from_json(&String::from_utf8_lossy(&text), equation, shapes)?)
+        })
     }
 
     /// Evaluates this rank's share of the slices on its rayon pool, and gives every rank the whole result. All must
@@ -67,9 +73,11 @@ impl Job {
         O: Operand<Element: Element<Compute = C> + Widens<C>>,
         C: Summed,
     {
-        let part = self.begin::<C>(plan, false)?.map(|part| part.mixed::<C, C>().eval(operands)).transpose()?;
-        roll_call(&self.ranks, Point::Sum, 0)?;
-        Ok(self.sum(plan, part))
+        self.call(|| {
+            let part = self.begin::<C>(plan, false)?.map(|part| part.mixed::<C, C>().eval(operands)).transpose()?;
+            roll_call(&self.ranks, Point::Sum, 0)?;
+            Ok(self.sum(plan, part))
+        })
     }
 
     /// The same with a separate exponent, as [`Plan::eval_scaled`] has.
@@ -82,11 +90,21 @@ impl Job {
         C: Summed,
     {
         const OF_ZERO: i64 = i64::MIN;
-        let part = self.begin::<C>(plan, true)?.map(|part| part.eval_scaled(operands)).transpose()?;
-        let part = part.filter(|part| part.mantissa.iter().any(|&value| value != C::default()));
-        let exponents = roll_call(&self.ranks, Point::Sum, part.as_ref().map_or(OF_ZERO, |part| part.exponent))?;
-        let exponent = exponents.into_iter().filter(|&exponent| exponent != OF_ZERO).max().unwrap_or(0);
-        Ok(Scaled { mantissa: self.sum(plan, part.map(|part| part.into_mantissa_for(exponent))), exponent })
+        self.call(|| {
+            let part = self.begin::<C>(plan, true)?.map(|part| part.eval_scaled(operands)).transpose()?;
+            let part = part.filter(|part| part.mantissa.iter().any(|&value| value != C::default()));
+            let exponents = roll_call(&self.ranks, Point::Sum, part.as_ref().map_or(OF_ZERO, |part| part.exponent))?;
+            let exponent = exponents.into_iter().filter(|&exponent| exponent != OF_ZERO).max().unwrap_or(0);
+            Ok(Scaled { mantissa: self.sum(plan, part.map(|part| part.into_mantissa_for(exponent))), exponent })
+        })
+    }
+
+    fn call<R>(&self, work: impl FnOnce() -> Result<R, Error>) -> Result<R, Error> {
+        // It stays set if the work fails or panics.
+        if self.failed.replace(true) {
+            return Err(Error::AfterFailure);
+        }
+        work().inspect(|_| self.failed.set(false))
     }
 
     /// Checks that all ranks mean the same evaluation, and gives this one's slices, if there are enough for it.

@@ -90,7 +90,10 @@ fn fails(job: &Job, scene: &str) -> Result<(), Error> {
     match scene {
         "panic" => panic!("this rank gives up"),
         "early" => {}
-        "ignored" => drop(job.eval(&plan, &operands)),
+        "ignored" => {
+            assert!(job.eval(&plan, &operands).is_err());
+            assert!(matches!(job.eval(&plan, &[vec![1.0; 4]]), Err(Error::AfterFailure)));
+        }
         _ => println!("the sum is {}", job.eval(&plan, &operands)?),
     }
     Ok(())

@@ -104,6 +104,14 @@ mod files {
     }
 
     #[test]
+    fn loading_adds_no_slices() {
+        let (equation, shapes) = ("ab,bc,cd,da->".parse().unwrap(), [[128, 128]; 4]);
+        let text = Plan::new(&equation, &shapes).unwrap().to_json().replace("null", "100000");
+        let error = Plan::from_json(&text, &equation, &shapes).unwrap_err().to_string();
+        assert!(error.contains("cannot be met with the labels"), "{error}");
+    }
+
+    #[test]
     fn a_plan_opens_as_an_editor_saves_it() {
         for text in [SAVED.into(), format!("\u{feff}{}\r\n\r\n", SAVED.replace(",\"", ",\r\n\t\""))] {
             let plan = Plan::from_json(&text, &chain(), &SHAPES).unwrap();

@@ -212,14 +212,15 @@ fn hundreds_of_waiting_intermediates_keep_their_values() {
     let count = 70;
     let terms: Vec<_> = (0..count).flat_map(|i| [vec![2 * i, 2 * i + 1], vec![2 * i + 1], vec![2 * i, 999]]).collect();
     let shapes: Vec<_> = terms.iter().map(|term| term.iter().map(|label| 2 + label % 19).collect()).collect();
-    let x: Vec<_> = integers(&shapes).into_iter().map(|it| it.mapv(|it| it * it + 1)).collect();
+    let x: Vec<_> = integers(&shapes).into_iter().map(|it| it.mapv(|it| (it * it + 1) as f64 / 64.0)).collect();
     let mut path: Vec<_> = (0..count).map(|i| vec![3 * i, 3 * i + 1]).collect();
     path.extend((0..count).map(|i| vec![3 * count + i, 3 * i + 2]));
     path.push((4 * count..5 * count).collect());
     let equation = Equation::from_labels(&terms, &[999]).unwrap();
     let plan = Plan::builder(&equation, &shapes).path(&path).sliced([999]).build().unwrap();
-    let factors = x.chunks(3).map(|x| plain_loop("ij,j,ik->k", &views(x)).mapv(std::num::Wrapping));
-    assert_eq!(plan.eval(&x).unwrap().mapv(std::num::Wrapping), factors.reduce(|x, y| x * y).unwrap());
+    let factors = x.chunks(3).map(|x| plain_loop("ij,j,ik->k", &views(x)));
+    let ratios = plan.eval(&x).unwrap() / factors.reduce(|x, y| x * y).unwrap();
+    assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 1e-12), "{ratios}");
 }
 
 #[test]

@@ -61,6 +61,12 @@ fn check_kind(metadata: fs::Metadata) -> io::Result<fs::Metadata> {
     }
 }
 
+/// Replaces a file in one step, for einfold's other formats.
+#[doc(hidden)]
+pub fn write_whole(path: &Path, text: &str) -> Result<(), Error> {
+    write_in_turn(path, |_| Ok(text.into()))
+}
+
 /// Replaces a file by what `text` gives, which is told whether the file holds anything.
 fn write_in_turn(named: &Path, text: impl FnOnce(bool) -> Result<String, Error>) -> Result<(), Error> {
     // A link stays a link, also if its file is still to be made.

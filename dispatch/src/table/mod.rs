@@ -1,6 +1,6 @@
 //! Measurements as text, in sections by problem type and stamp.
 
-mod file;
+pub(crate) mod file;
 mod text;
 
 use std::borrow::Cow;

@@ -116,17 +116,21 @@ impl Plan {
             Error::LimitTooLow { .. } => within("memory_limit", error),
             _ => within("ssa_path", error),
         })?;
+        // Other slices would have other numbers, and parts that were computed elsewhere would no longer add up.
+        if plan.sliced().len() > saved.sliced.len() {
+            return Err(invalid("its `memory_limit` cannot be met with the labels that it has `sliced`"));
+        }
         let shapes: Vec<_> = shapes.iter().map(|shape| shape.as_ref().to_vec()).collect();
         plan.check(&shapes).map_err(|error| within("shapes", error))?;
         Ok(plan)
     }
 
-    /// Writes [`to_json`](Self::to_json) to a file.
+    /// Writes [`to_json`](Self::to_json) to a file, whose old contents stay if that fails.
     ///
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        std::fs::write(&path, self.to_json()).map_err(|error| in_file(path.as_ref(), invalid(error)))
+        einfold_dispatch::write_whole(path.as_ref(), &self.to_json()).map_err(invalid)
     }
 
     /// As [`from_json`](Self::from_json), from a file.
