@@ -17,7 +17,7 @@ const KINDS: [(&str, Einsum, &str, &[&[usize]], usize); 5] = [
 ];
 
 fn views<'a>(arrays: &'a [ArrayD<f64>], cut: impl Fn(&mut ArrayViewD<'a, f64>)) -> Vec<ArrayViewD<'a, f64>> {
-    let mut views: Vec<_> = arrays.iter().map(ArrayD::view).collect();
+    let mut views: Vec<_> = arrays.iter().map(|it| it.view()).collect();
     views.iter_mut().for_each(cut);
     views
 }

@@ -71,7 +71,7 @@ impl Route {
         let size = sizes[FROM].max(sizes[TO]);
         if shortest.is_some_and(|shortest| route.length(FROM) * size >= shortest)
             && route.length(TO) * size >= PIECE
-            && route.length(TO) > 1
+            && route.length(TO).min(route.length(FROM)) > 1
         {
             Self { method: Method::Transpose, ..route }
         } else {
@@ -279,8 +279,28 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Transpose<N, UPDA
         _: *const u8,
         to: *mut u8,
         update: &Update,
-        mut ahead: Option<&mut Ahead<'_>>,
+        ahead: Option<&mut Ahead<'_>>,
     ) {
+        // The bookkeeping would slow the short loops of a small block.
+        if plan.leads || ahead.is_some() {
+            Self::all::<S, true>(plan, from, to, update, ahead);
+        } else {
+            Self::all::<S, false>(plan, from, to, update, None);
+        }
+    }
+}
+
+impl<N, const UPDATE: bool> Transpose<N, UPDATE> {
+    #[inline(always)]
+    unsafe fn all<S: Simd, const FETCHES: bool>(
+        plan: &Transfer,
+        from: *const u8,
+        to: *mut u8,
+        update: &Update,
+        mut ahead: Option<&mut Ahead<'_>>,
+    ) where
+        N: Number<S>,
+    {
         let update = if UPDATE { *update } else { Update::OVERWRITE };
         let (wide, tall) = (S::BYTES / N::SIZE, PIECE / N::SIZE);
         let (columns, rows) = (plan.length, plan.targets.len());
@@ -298,7 +318,7 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Transpose<N, UPDA
                 for column in 0..whole_columns / wide {
                     Ahead::during(&mut ahead, rows.div_ceil(tall) * plan.unit_work);
                     let later = (column + LEAD_ROWS.div_ceil(wide)) * wide;
-                    let later = plan.sources.get(later..later + wide).filter(|_| plan.leads);
+                    let later = plan.sources.get(later..later + wide).filter(|_| FETCHES && plan.leads);
                     for row in 0..whole_rows / tall {
                         if let Some(later) = later {
                             for i in 0..wide.div_ceil(4) {
@@ -317,7 +337,7 @@ impl<S: Simd, N: Number<S>, const UPDATE: bool> Routine<S> for Transpose<N, UPDA
                 for row in 0..whole_rows / tall {
                     Ahead::during(&mut ahead, columns.div_ceil(wide) * plan.unit_work);
                     let later = row * tall + LEAD_ROWS;
-                    let later = plan.targets.get(later..later + tall).filter(|_| plan.leads);
+                    let later = plan.targets.get(later..later + tall).filter(|_| FETCHES && plan.leads);
                     for column in 0..whole_columns / wide {
                         if let Some(later) = later {
                             let lines = (tall * S::BYTES).div_ceil(LINE);

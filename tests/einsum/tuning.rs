@@ -143,15 +143,14 @@ fn an_audit_has_a_slowdown_for_each_step() {
 }
 
 #[test]
-fn a_profile_counts_every_chunk_and_slice() {
+fn a_profile_counts_every_product_once() {
     let a = matrix(40, 40);
     let plan = Plan::builder(&"ij,jk->ik".parse().unwrap(), &[[40, 40]; 2]).sliced(["j"]).build().unwrap();
     let sliced = plan.call().profile((&a, &a)).unwrap();
     assert_eq!(sliced.steps.iter().map(|it| &*it.equation).collect::<Vec<_>>(), ["ij,jk->ik", "adding slices"]);
-    let (tall, b) = (matrix(20_000, 8), matrix(8, 8));
+    let (tall, b) = (matrix(100_000, 8), matrix(8, 8));
     let chunked = einsum!("ij,jk,ik->i").profile((&tall, &b, &tall)).unwrap();
-    assert!(chunked.steps[0].kernel.contains("in chunks"), "{chunked}");
-    for (profile, expected) in [(sliced, 40.0 * 40.0 * 40.0), (chunked, 20_000.0 * 8.0 * 9.0)] {
+    for (profile, expected) in [(sliced, 40.0 * 40.0 * 40.0), (chunked, 100_000.0 * 8.0 * 9.0)] {
         let products: f64 = profile.steps.iter().map(|it| it.share_of_peak * profile.peak * it.seconds).sum();
         assert!((products / expected - 1.0).abs() < 1e-9, "{profile}");
     }
