@@ -13,7 +13,10 @@ const LOOK_SECONDS: f64 = 1e-5;
 const LEADERS: [usize; 3] = [5, 2, 1];
 
 /// Predictions err, so a variant has to promise this share of its origin's time to replace it.
-const MARGIN: f64 = 0.975;
+const MARGIN: f64 = 0.99;
+
+/// The same for streaming, which also leaves the result's reader to fetch all of it from memory.
+const STREAMING_MARGIN: f64 = 0.93;
 
 impl Tuning {
     pub(crate) fn seconds_per_thread(&self) -> f64 {
@@ -50,7 +53,8 @@ impl Tuning {
                 };
                 for other in others {
                     if ranked.iter().all(|it| it.1 != other) {
-                        let (work, margin) = (Work::of(step, &other, Isa::best()), margin * MARGIN);
+                        let margin = margin * if other.streams && !leader.streams { STREAMING_MARGIN } else { MARGIN };
+                        let work = Work::of(step, &other, Isa::best());
                         ranked.push((self.predicted(&work) / margin, other, margin));
                     }
                 }
