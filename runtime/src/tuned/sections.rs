@@ -165,9 +165,10 @@ impl Libraries {
         let work = MatchingLibrary::new(vec![AnyKernel(priors)], rows.work)?;
         let costs = work.costs(0).try_into().expect("each kind has a cost");
 
-        // The least step from which on two threads win, between 4 µs and 1 ms.
+        // The least step from which on two threads win. Below 12 µs the gain is not worth a helper that then waits 100 µs
+        // for more.
         let sharing = MatchingLibrary::new(vec![Sharing::Alone, Sharing::Shared], rows.sharing)?;
-        let ladder = (0..32).rev().map(|rung| 4e3 * (f64::from(rung) / 4.0).exp2());
+        let ladder = (0..26).rev().map(|rung| 12e3 * (f64::from(rung) / 4.0).exp2());
         let shared = |&nanos: &f64| sharing.best(&[nanos as usize]).is_some_and(|it| *it.solution == Sharing::Shared);
         let seconds_per_thread = ladder.take_while(shared).last().unwrap_or(1e6) * 1e-9 / 2.0;
 
