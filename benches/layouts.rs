@@ -7,8 +7,11 @@ use criterion::{Criterion, criterion_group, criterion_main};
 use einfold::{Einsum, Plan, einsum};
 use ndarray::{ArrayD, ArrayViewD, Axis, ShapeBuilder, Slice};
 
-/// A name, an equation, and shapes in which 0 stands for the long label.
-const KINDS: [(&str, Einsum, &str, &[&[usize]], usize); 5] = [
+/// In which 0 stands for the long label.
+type Shapes = &'static [&'static [usize]];
+
+/// A name, the equation twice, its shapes, and the long label's extent.
+const KINDS: [(&str, Einsum, &str, Shapes, usize); 5] = [
     ("product", einsum!("ij,jk->ik").erase(), "ij,jk->ik", &[&[0, 150], &[150, 170]], 300),
     ("tiny batch", einsum!("nij,nj->ni").erase(), "nij,nj->ni", &[&[0, 5, 5], &[0, 5]], 40_000),
     ("transpose", einsum!("abc->cab").erase(), "abc->cab", &[&[0, 70, 90]], 200),
@@ -42,7 +45,7 @@ fn kinds(criterion: &mut Criterion) {
         for (layout, operands) in [
             ("eval_into", views(&plain, |_| ())),
             ("column-major", views(&fortran, |_| ())),
-            ("sliced", views(&padded, slice(Slice::from(1..-2)))),
+            ("sliced", views(&padded, slice(Slice::new(1, Some(-2), 1)))),
             ("every other", views(&doubled, slice(Slice::from(..).step_by(2)))),
             ("reversed", views(&plain, slice(Slice::from(..).step_by(-1)))),
             ("ten times", views(&larger, |_| ())),
