@@ -25,6 +25,7 @@ pub enum Error {
 impl std::fmt::Debug for Error {
     /// The message, since this is what `main` prints.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, f)
+        // In one piece, so that the messages of several ranks do not run into each other.
+        f.write_str(&self.to_string())
     }
 }
