@@ -44,8 +44,7 @@ impl Device {
         shape: impl IntoDimension<Dim = D>,
     ) -> Result<DeviceView<'a, T, D>, Error> {
         let checked = Checked::of(&view(&self.units(buffer)?, shape)?);
-        let waits = self.follow(buffer)?;
-        self.over(self.guarded(buffer.device_ptr(self.stream()), waits), checked)
+        self.over(self.reading(buffer)?, checked)
     }
 
     /// As [`view`](Self::view), for an output.
@@ -58,8 +57,7 @@ impl Device {
         shape: impl IntoDimension<Dim = D>,
     ) -> Result<DeviceViewMut<'a, T, D>, Error> {
         let checked = Checked::of(&view_mut(&mut self.units(buffer)?, shape)?);
-        let waits = self.follow(buffer)?;
-        self.over(self.guarded(buffer.device_ptr_mut(self.stream()), waits), checked)
+        self.over(self.writing(buffer)?, checked)
     }
 
     /// As [`view`](Self::view), with any strides, in elements. The buffer begins at the lowest element that they reach.
@@ -73,8 +71,7 @@ impl Device {
         strides: &[isize],
     ) -> Result<DeviceView<'a, T, D>, Error> {
         let checked = Checked::of(&view_strided(&self.units(buffer)?, shape, strides)?);
-        let waits = self.follow(buffer)?;
-        self.over(self.guarded(buffer.device_ptr(self.stream()), waits), checked)
+        self.over(self.reading(buffer)?, checked)
     }
 
     /// As [`view_strided`](Self::view_strided), for an output.
@@ -88,8 +85,7 @@ impl Device {
         strides: &[isize],
     ) -> Result<DeviceViewMut<'a, T, D>, Error> {
         let checked = Checked::of(&view_strided_mut(&mut self.units(buffer)?, shape, strides)?);
-        let waits = self.follow(buffer)?;
-        self.over(self.guarded(buffer.device_ptr_mut(self.stream()), waits), checked)
+        self.over(self.writing(buffer)?, checked)
     }
 
     /// As [`view_strided`](Self::view_strided), from the device's address of the lowest element.
@@ -139,9 +135,9 @@ impl Device {
         Ok([()].repeat(buffer.len()))
     }
 
-    /// Orders this stream after a buffer's where cudarc's events would not, and says whether it has. cudarc counts the
-    /// streams of each `CudaContext` value apart, and uses no event if it counts one.
-    fn follow<T>(&self, buffer: &impl DeviceSlice<T>) -> Result<bool, Error> {
+    /// Orders this stream after a buffer's where cudarc's events would not, and then gives the guard to use for
+    /// cudarc's. cudarc counts the streams of each `CudaContext` value apart, and uses no event if it counts one.
+    fn follow<T>(&self, buffer: &impl DeviceSlice<T>) -> Result<Option<SyncOnDrop<'_>>, Error> {
         let (ours, theirs) = (self.stream(), buffer.stream());
         let by_hand = match theirs.context().is_managing_stream_synchronization() {
             true => !Arc::ptr_eq(ours.context(), theirs.context()),
@@ -150,11 +146,17 @@ impl Device {
         if by_hand {
             ours.join(theirs).map_err(failed("order two streams"))?;
         }
-        Ok(by_hand)
+        Ok(by_hand.then(|| SyncOnDrop::sync_stream(ours)))
     }
 
-    fn guarded<'a>(&'a self, (address, guard): (u64, SyncOnDrop<'a>), waits: bool) -> (u64, SyncOnDrop<'a>) {
-        (address, if waits { SyncOnDrop::sync_stream(self.stream()) } else { guard })
+    fn reading<'a, T>(&'a self, buffer: &'a impl DevicePtr<T>) -> Result<(u64, SyncOnDrop<'a>), Error> {
+        let (own, (address, guard)) = (self.follow(buffer)?, buffer.device_ptr(self.stream()));
+        Ok((address, own.unwrap_or(guard)))
+    }
+
+    fn writing<'a, T>(&'a self, buffer: &'a mut impl DevicePtrMut<T>) -> Result<(u64, SyncOnDrop<'a>), Error> {
+        let (own, (address, guard)) = (self.follow(buffer)?, buffer.device_ptr_mut(self.stream()));
+        Ok((address, own.unwrap_or(guard)))
     }
 
     fn over<'a, T, D: Dimension, const MUTABLE: bool>(

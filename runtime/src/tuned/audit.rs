@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use einfold_cpu::{Isa, Strategy, Work};
+use einfold_cpu::Strategy;
 
 use super::autotune::retime;
 use super::rig::Rig;
@@ -47,7 +47,7 @@ impl Autotune<'_> {
         let (tuning, mut slowdowns) = (Context::tuning(self.context)?, Vec::new());
         for step in generate::steps(!self.seed).take(self.steps) {
             let chosen = tuning.choose(&step, Context::threads(self.context), tuning.glance(&step));
-            let modelled = |it: &Strategy| tuning.modelled(&Work::of(&step, it, Isa::best()));
+            let modelled = |it: &Strategy| tuning.seconds(&step, it);
             let all =
                 Strategy::all().map(|it| Strategy { threads: chosen.threads, ..it }).filter(|it| it.applies(&step));
             let mut next: Vec<_> =

@@ -82,9 +82,10 @@ impl<'a> Autotune<'a> {
         for (index, step) in generate::steps(self.seed).take(self.steps).enumerate() {
             // A step also runs on one thread as part of a chunk or a slice.
             let offered = if index % 3 == 2 { 1 } else { threads };
-            let threads = tuning.choose(&step, offered, tuning.glance(&step)).threads;
+            let glance = tuning.glance(&step);
+            let threads = tuning.choose(&step, offered, glance).threads;
             let (mut rig, (tuner, subject)) = (Rig::new(&step)?, self.tuner(&step, threads, false)?);
-            let trials = TRIALS[usize::from(tuning.glance(&step).1 > 1e-4)];
+            let trials = TRIALS[usize::from(glance.1 > 1e-4)];
             let mut timed = self.search(&mut rig, tuner.budget(trials), &subject, 0.0..0.0)?;
             retime(&mut rig, &mut timed, 1)?;
             let row =
@@ -136,8 +137,7 @@ impl<'a> Autotune<'a> {
         let mut steps = rustc_hash::FxHashMap::<_, f64>::default();
         for op in &program.ops {
             let (step, strategy) = (op.kernel.on_cpu().step(), op.kernel.on_cpu().strategy());
-            *steps.entry((step, strategy.threads)).or_default() +=
-                tuning.modelled(&Work::of(step, strategy, Isa::best()));
+            *steps.entry((step, strategy.threads)).or_default() += tuning.seconds(step, strategy);
         }
         let mut steps: Vec<_> = steps.into_iter().collect();
         steps.sort_by(|x, y| y.1.total_cmp(&x.1));
@@ -171,16 +171,15 @@ impl<'a> Autotune<'a> {
         let tuning = Context::tuning(self.context)?;
         let mut first = tuning.ranking(step, threads);
         first.truncate(PREDICTED);
+        let chosen = Strategy { threads, ..tuning.choose(step, threads, tuning.glance(step)) };
         if fine {
-            let chosen = tuning.choose(step, threads, tuning.glance(step));
-            let chosen = Strategy { threads, ..chosen };
             first.retain(|&it| it != chosen);
             first.insert(0, chosen);
         }
         let usual = |it: &Strategy| Strategy { fetches: false, streams: false, blocks: Default::default(), ..*it };
-        let seconds = first.iter().map(|it| tuning.modelled(&Work::of(step, &usual(it), Isa::best())));
+        let seconds = first.iter().map(|it| tuning.seconds(step, &usual(it)));
         let hopeless = HOPELESS * seconds.fold(0.0, f64::max);
-        let subject = Subject { step: step.clone(), threads, tuning: tuning.clone(), hopeless, fine };
+        let subject = Subject { step: step.clone(), threads, tuning: tuning.clone(), chosen, hopeless, fine };
         let space = Setting::space(subject.clone())?;
         Ok((Tuner::new(&space).seed(self.seed).include(first.into_iter().map(Setting::of)), subject))
     }
@@ -203,9 +202,7 @@ impl<'a> Autotune<'a> {
             }
         }
         if timed.is_empty() {
-            let Subject { step, threads, tuning, .. } = subject;
-            let strategy = Strategy { threads: *threads, ..tuning.choose(step, *threads, tuning.glance(step)) };
-            timed.push((strategy, rig.time(strategy, 1)?));
+            timed.push((subject.chosen, rig.time(subject.chosen, 1)?));
         }
         Ok(timed)
     }

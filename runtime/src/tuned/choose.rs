@@ -64,7 +64,13 @@ impl Tuning {
         ranked.into_iter().map(|(_, strategy, _)| strategy).collect()
     }
 
-    pub(super) fn modelled(&self, work: &Work) -> f64 {
+    /// The model's seconds for a strategy that applies.
+    #[cfg(feature = "tune")]
+    pub(super) fn seconds(&self, step: &Step, strategy: &Strategy) -> f64 {
+        self.modelled(&Work::of(step, strategy, Isa::best()))
+    }
+
+    fn modelled(&self, work: &Work) -> f64 {
         work.cost(&self.libraries.costs)
     }
 

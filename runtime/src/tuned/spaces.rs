@@ -1,6 +1,6 @@
 //! What is tuned.
 
-use einfold_cpu::{Blocks, Form, Isa, Step, Strategy, Work};
+use einfold_cpu::{Blocks, Form, Step, Strategy};
 use einfold_tune::search_space;
 
 use super::Tuning;
@@ -12,6 +12,8 @@ pub(super) struct Subject {
     pub(super) step: Step,
     pub(super) threads: usize,
     pub(super) tuning: Tuning,
+    /// What the tuning runs it by.
+    pub(super) chosen: Strategy,
     /// With the usual blocks, the most seconds that the model may give one.
     pub(super) hopeless: f64,
     /// Whether it is tuned for itself. Then also the sizes vary whose effect the model does not know.
@@ -24,8 +26,8 @@ impl Subject {
         Strategy { form, swapped, packed, fetches: false, streams: false, blocks, threads }
     }
 
-    pub(super) fn is_hopeful(&self, it: Strategy) -> bool {
-        it.applies(&self.step) && self.tuning.modelled(&Work::of(&self.step, &it, Isa::best())) <= self.hopeless
+    fn is_hopeful(&self, it: Strategy) -> bool {
+        it.applies(&self.step) && self.tuning.seconds(&self.step, &it) <= self.hopeless
     }
 
     fn suits(&self, it: Strategy) -> bool {
