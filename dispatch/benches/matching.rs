@@ -57,7 +57,9 @@ fn look_ups(criterion: &mut Criterion) {
         bench(&format!("best of 17, {count} sizes"), count, 1.0, Rule::Model);
     }
     bench("best of 17, 300 sizes, each measured at its own half", 300, 0.5, Rule::Model);
-    bench("best of 17, 300 sizes, by ratio", 300, 1.0, Rule::Ratio);
+    for (count, rule) in [300, 30_000].into_iter().flat_map(|it| [(it, Rule::Ratio), (it, Rule::Grid)]) {
+        bench(&format!("best of 17, {count} sizes, by {rule:?}"), count, 1.0, rule);
+    }
 }
 
 /// Its sizes are 20 counts of work, and it is near what has the same shares.
@@ -95,7 +97,11 @@ fn own_terms(criterion: &mut Criterion) {
     let text = &*table.to_string().leak();
     let open = || Table::embedded(black_box(text)).unwrap();
     let read = || open().rows("f64", &stamp, Accept::Same).unwrap();
-    let fit = || MatchingLibrary::new(names.map(Counted).into(), read()).unwrap();
+    let fit = || {
+        let table = open();
+        MatchingLibrary::from_section(names.map(Counted).into(), table.section("f64", &stamp, Accept::Same).unwrap())
+            .unwrap()
+    };
     criterion.bench_function("open 4 sections of 3000 rows of 20 sizes", |it| it.iter(open));
     criterion.bench_function("open, and read one", |it| it.iter(read));
     criterion.bench_function("open, read and fit one", |it| it.iter(fit));

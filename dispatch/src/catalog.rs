@@ -7,6 +7,7 @@ use crate::{Match, MatchingLibrary, Solution, Stamp, Top};
 
 /// Which solutions [`Catalog::all`] lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Scope {
     /// Those that can solve this very problem.
     Problem,

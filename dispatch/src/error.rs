@@ -1,9 +1,10 @@
 //! Why a library could not be made, or a table not be used.
 
+use std::fmt;
 use std::path::PathBuf;
 
 /// What went wrong with solutions, measurements or a table.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
@@ -32,5 +33,17 @@ pub enum Error {
 impl Error {
     pub(crate) fn solution(name: &str, problem: impl Into<String>) -> Self {
         Self::Solution { name: name.into(), problem: problem.into() }
+    }
+
+    /// Places the damage at the line that the text `before` it ends in.
+    pub(crate) fn damaged(origin: &str, before: &[u8], problem: String) -> Self {
+        Self::Damaged { origin: origin.into(), line: before.iter().filter(|&&it| it == b'\n').count() + 1, problem }
+    }
+}
+
+/// The message, since this is what `unwrap` and `main` show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }

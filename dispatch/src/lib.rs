@@ -28,6 +28,7 @@
 
 mod catalog;
 mod error;
+mod file;
 mod library;
 mod model;
 mod neighbours;
@@ -42,14 +43,14 @@ mod terms;
 
 pub use catalog::{Catalog, Scope};
 pub use error::Error;
+#[doc(hidden)]
+pub use file::{read_whole, write_whole};
 pub use library::{Basis, Distance, Match, MatchingLibrary, Region, Rule, Top};
 pub use solution::{Measurement, Solution, overlay, shares};
 pub use stamp::{Accept, Stamp};
-#[doc(hidden)]
-pub use table::file::write_whole;
 pub use table::{Section, Table};
 #[cfg(feature = "tune")]
 pub use tabulate::{TableTuner, Tuned};
 
 /// The most sizes of a problem, and the most terms or coordinates of a solution.
-pub const LIMIT: usize = 32;
+pub const MAX_SIZES: usize = 32;

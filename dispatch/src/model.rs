@@ -8,6 +8,9 @@ const PRIOR_WEIGHT: f64 = 0.02;
 /// However well a model fits, the measurements may hide this share of their time.
 const LEAST_NOISE: f64 = 0.02;
 
+/// So many rows are added to the normal equations at once. It is no power of two, lest the terms share a cache set.
+const BLOCK: usize = 120;
+
 /// The fitted costs. It is empty for a solution with neither measurements nor priors.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Model {
@@ -27,43 +30,15 @@ impl Model {
         Self { costs: priors.iter().filter(|_| guessed).map(|it| it * slowness.exp()).collect(), ..Self::default() }
     }
 
-    /// Minimises the relative error. `terms` has a row for each of `seconds`, and `priors` may be empty.
-    pub(crate) fn fit(terms: &[f64], seconds: &[f64], priors: &[f64]) -> Self {
-        let n = terms.len() / seconds.len();
-        let rows = || terms.chunks_exact(n).zip(seconds);
-        let rates: Vec<_> = seconds.iter().map(|it| it.recip()).collect();
-        let column = |i: usize| terms.chunks_exact(n).map(move |row| row[i]);
-        let relative: Vec<Vec<_>> =
-            (0..n).map(|i| column(i).zip(&rates).map(|(it, rate)| it * rate).collect()).collect();
-        let target: Vec<f64> = relative.iter().map(|it| it.iter().sum()).collect();
-        let mut gram = vec![0.0; n * n];
-        for (i, j) in (0..n).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-            gram[i * n + j] = long_dot(&relative[i], &relative[j]);
-            gram[j * n + i] = gram[i * n + j];
-        }
-
-        // The priors tell the terms' proportions better than the machine's speed.
-        let ratios = rows().map(|(row, seconds)| (seconds / dot(row, priors)).ln()).filter(|it| it.is_finite());
-        let (sum, count) = ratios.fold((0.0, 0.0), |(sum, count), it| (sum + it, count + 1.0));
-        let slowness = (count > 0.0).then(|| sum / (count + 0.5));
-        let mut priors = Self::from_priors(priors, slowness.unwrap_or(0.0)).costs;
-        priors.resize(n, 0.0);
-        let costs = lean_on(&priors, &gram, &target);
-
-        let squares: f64 = rows().map(|(row, seconds)| (dot(row, &costs) / seconds - 1.0).powi(2)).sum();
-        let error = (squares / seconds.len() as f64).sqrt();
-        let (mut most, mut most_relative) = (vec![0.0; n], vec![0.0; n]);
-        for (row, rate) in terms.chunks_exact(n).zip(&rates) {
-            for ((most, relative), &term) in most.iter_mut().zip(&mut most_relative).zip(row) {
-                (*most, *relative) = (term.max(*most), (term * rate).max(*relative));
-            }
-        }
-        let doubt = |i: usize| {
-            let hidden = if most[i] > 0.0 { error.max(LEAST_NOISE) / most_relative[i] } else { 0.0 };
-            (most[i], if priors[i] > 0.0 { hidden.min(priors[i]) } else { hidden })
+    /// Notes how well it fits, from the ratios of the measurements in `sums` to it.
+    pub(crate) fn judge(&mut self, ratios: &[f32], sums: &Sums<'_>) {
+        let squares: f64 = ratios.iter().map(|&it| (f64::from(it).recip() - 1.0).powi(2)).sum();
+        self.error = (squares / ratios.len() as f64).sqrt();
+        let doubt = |((&most, most_relative), &prior): ((&f64, &f64), &f64)| {
+            let hidden = if most > 0.0 { self.error.max(LEAST_NOISE) / most_relative } else { 0.0 };
+            (most, if prior > 0.0 { hidden.min(prior) } else { hidden })
         };
-        let doubts = (0..n).map(doubt).collect();
-        Self { costs, doubts, error, slowness }
+        self.doubts = sums.most.iter().zip(&sums.most_relative).zip(&sums.scaled_priors().1).map(doubt).collect();
     }
 
     /// Never zero, so that a measurement has a ratio to it.
@@ -78,6 +53,73 @@ impl Model {
     pub(crate) fn margin(&self, terms: &[f64]) -> f64 {
         let beyond = terms.iter().zip(&self.doubts).filter(|&(term, &(most, doubt))| *term > most && doubt > 0.0);
         beyond.map(|(term, (most, doubt))| doubt * (term - most)).sum()
+    }
+}
+
+/// What a fit needs of the measurements. A term is relative once it is divided by its row's seconds.
+pub(crate) struct Sums<'a> {
+    /// They may be empty.
+    priors: &'a [f64],
+    /// The normal equations of the relative terms, without the `pending` rows.
+    gram: Vec<f64>,
+    target: Vec<f64>,
+    /// The latest rows' relative terms, term by term, and how many rows those are.
+    block: Vec<[f64; BLOCK]>,
+    pending: usize,
+    most: Vec<f64>,
+    most_relative: Vec<f64>,
+    /// The logarithms of the measurements' ratios to the priors, and their number.
+    slowness: (f64, f64),
+}
+
+impl<'a> Sums<'a> {
+    pub(crate) fn new(terms: usize, priors: &'a [f64]) -> Self {
+        let [target, most, most_relative] = [(); 3].map(|()| vec![0.0; terms]);
+        let (gram, block) = (vec![0.0; terms * terms], vec![[0.0; BLOCK]; terms]);
+        Self { priors, gram, target, block, pending: 0, most, most_relative, slowness: (0.0, 0.0) }
+    }
+
+    pub(crate) fn add(&mut self, terms: &[f64], seconds: f64) {
+        let (rate, larger) = (seconds.recip(), |a: f64, b: f64| if a > b { a } else { b });
+        self.block.iter_mut().zip(terms).for_each(|(column, term)| column[self.pending] = term * rate);
+        self.most.iter_mut().zip(terms).for_each(|(most, &term)| *most = larger(term, *most));
+        self.most_relative.iter_mut().zip(terms).for_each(|(most, term)| *most = larger(term * rate, *most));
+        self.target.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term * rate);
+        let ratio = (seconds / long_dot(&terms[..self.priors.len()], self.priors)).ln();
+        if ratio.is_finite() {
+            self.slowness = (self.slowness.0 + ratio, self.slowness.1 + 1.0);
+        }
+        self.pending += 1;
+        if self.pending == BLOCK {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let (n, rows) = (self.block.len(), std::mem::take(&mut self.pending));
+        for (i, first) in self.block.iter().enumerate() {
+            for (j, second) in self.block[..=i].iter().enumerate() {
+                self.gram[i * n + j] += long_dot(&first[..rows], &second[..rows]);
+                self.gram[j * n + i] = self.gram[i * n + j];
+            }
+        }
+    }
+
+    /// The priors tell the terms' proportions better than the machine's speed. So this gives the slowness, and a prior
+    /// for each term at that speed.
+    fn scaled_priors(&self) -> (Option<f64>, Vec<f64>) {
+        let (sum, count) = self.slowness;
+        let slowness = (count > 0.0).then(|| sum / (count + 0.5));
+        let mut priors = Model::from_priors(self.priors, slowness.unwrap_or(0.0)).costs;
+        priors.resize(self.target.len(), 0.0);
+        (slowness, priors)
+    }
+
+    /// The model with the least relative error, which is still to be [judged](Model::judge).
+    pub(crate) fn solve(&mut self) -> Model {
+        self.flush();
+        let (slowness, priors) = self.scaled_priors();
+        Model { costs: lean_on(&priors, &self.gram, &self.target), slowness, ..Model::default() }
     }
 }
 
@@ -100,6 +142,7 @@ fn lean_on(priors: &[f64], gram: &[f64], target: &[f64]) -> Vec<f64> {
 }
 
 /// In several sums at once, which the compiler keeps in vectors.
+#[inline]
 fn long_dot(a: &[f64], b: &[f64]) -> f64 {
     let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
     for (a, b) in a.iter().zip(b) {

@@ -1,6 +1,6 @@
 //! The nearest of a set of points, by a k-d tree whose leaves are scanned in vectors.
 
-use crate::LIMIT;
+use crate::MAX_SIZES;
 
 /// How many neighbours a search gives.
 pub(crate) const COUNT: usize = 8;
@@ -11,7 +11,7 @@ const LANES: usize = 16;
 /// A search ends after so many leaves. In a few dimensions it needs far fewer; in many, it is approximate.
 const MOST_LEAVES: usize = 32;
 
-pub(crate) type Point = [f32; LIMIT];
+pub(crate) type Point = [f32; MAX_SIZES];
 
 /// Below `low` on `axis` lies the first half of a range of leaves, and above `high` the second.
 #[derive(Clone, Copy, Debug, Default)]
@@ -112,7 +112,7 @@ impl Tree {
 
     pub(crate) fn nearest(&self, query: &Point) -> Nearest {
         let nearest = Nearest([Nearest::NONE; COUNT]);
-        let mut search = Search { query, gaps: [0.0; LIMIT], nearest, leaves_left: MOST_LEAVES };
+        let mut search = Search { query, gaps: [0.0; MAX_SIZES], nearest, leaves_left: MOST_LEAVES };
         self.visit(&mut search, 0, self.splits.len(), 0.0);
         search.nearest
     }
@@ -157,7 +157,7 @@ impl Tree {
 
 /// The axis on which the points vary most.
 fn widest_axis<'a>(points: impl ExactSizeIterator<Item = &'a [f32]>, dimensions: usize) -> usize {
-    let (count, mut sums, mut squares) = (points.len() as f32, [0.0; LIMIT], [0.0; LIMIT]);
+    let (count, mut sums, mut squares) = (points.len() as f32, [0.0; MAX_SIZES], [0.0; MAX_SIZES]);
     for point in points {
         for ((sum, square), it) in sums.iter_mut().zip(&mut squares).zip(point) {
             (*sum, *square) = (*sum + it, *square + it * it);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Error, LIMIT};
+use crate::{Error, MAX_SIZES};
 
 /// One way to solve a problem, such as a kernel. Only the name is required.
 ///
@@ -35,7 +35,7 @@ pub trait Solution {
     }
 
     /// Writes where a problem lies in the space in which near measurements are sought, and returns how many coordinates
-    /// that took: always the same number, at most [`LIMIT`]. `seconds` is the fitted model's time for each term, as
+    /// that took: always the same number, at most [`MAX_SIZES`]. `seconds` is the fitted model's time for each term, as
     /// [`shares`] takes it. A distance of 0.3 counts as close. The default, 0, means the logarithms of the sizes.
     fn coordinates(&self, _sizes: &[usize], _seconds: &[f64], _coordinates: &mut [f64]) -> usize {
         0
@@ -43,6 +43,7 @@ pub trait Solution {
 }
 
 /// For [`Solution::coordinates`]: writes each term's share of the modelled time, and returns their number.
+#[inline]
 pub fn shares(seconds: &[f64], coordinates: &mut [f64]) -> usize {
     let scale = 1.0 / seconds.iter().sum::<f64>().max(f64::MIN_POSITIVE);
     coordinates.iter_mut().zip(seconds).for_each(|(share, part)| *share = part * scale);
@@ -66,24 +67,38 @@ impl Measurement {
         Self { sizes: sizes.into(), solution: solution.into(), seconds }
     }
 
-    /// What is wrong with it, among rows of `rank` sizes.
-    pub(crate) fn fault(&self, rank: usize) -> Option<String> {
-        match self.sizes.len() {
-            count if count > LIMIT => Some(format!("has {count} sizes, and the limit is {LIMIT}")),
-            count if count != rank => Some(format!("has {count} sizes, but the first row has {rank}")),
-            _ if self.seconds > 0.0 && self.seconds.is_finite() => None,
-            _ => Some(format!("takes {} seconds, but a time is positive and finite", self.seconds)),
-        }
+    pub(crate) fn row(&self) -> Row<'_> {
+        Row { sizes: &self.sizes, solution: &self.solution, seconds: self.seconds }
     }
 
     pub(crate) fn check(&self, rank: usize) -> Result<(), Error> {
         let error =
             |problem| Error::Measurement { solution: self.solution.clone(), sizes: self.sizes.clone(), problem };
-        self.fault(rank).map(error).map_or(Ok(()), Err)
+        self.row().fault(rank).map(error).map_or(Ok(()), Err)
     }
 
     pub(crate) fn key(&self) -> (&str, &[usize]) {
         (&self.solution, &self.sizes)
+    }
+}
+
+/// A [`Measurement`] that is borrowed.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub(crate) sizes: &'a [usize],
+    pub(crate) solution: &'a str,
+    pub(crate) seconds: f64,
+}
+
+impl Row<'_> {
+    /// What is wrong with it, among rows of `rank` sizes.
+    pub(crate) fn fault(&self, rank: usize) -> Option<String> {
+        match self.sizes.len() {
+            count if count > MAX_SIZES => Some(format!("has {count} sizes, and the limit is {MAX_SIZES}")),
+            count if count != rank => Some(format!("has {count} sizes, but the first row has {rank}")),
+            _ if self.seconds > 0.0 && self.seconds.is_finite() => None,
+            _ => Some(format!("takes {} seconds, but a time is positive and finite", self.seconds)),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ const TIMING: u32 = 1;
 
 /// Which stamps of a table a caller will dispatch by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Accept {
     /// Only its own.
     #[default]

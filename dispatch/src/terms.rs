@@ -2,13 +2,13 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use crate::{Error, LIMIT, Solution};
+use crate::{Error, MAX_SIZES, Solution};
 
 /// The terms that a tile gives, besides one for each size.
 pub(crate) const TILE_TERMS: usize = 4;
 
 /// Room for any solution's terms.
-pub(crate) type Terms = [f64; LIMIT + TILE_TERMS];
+pub(crate) type Terms = [f64; MAX_SIZES + TILE_TERMS];
 pub(crate) const NO_TERMS: Terms = [0.0; _];
 
 /// Where a solution's terms come from.
@@ -35,7 +35,7 @@ impl Source {
         };
         match priors.len() {
             0 => Ok(Self::Tile(cut.iter().enumerate().map(edge).collect())),
-            count if count > LIMIT => refuse(format!("has {count} priors, and the limit is {LIMIT}")),
+            count if count > MAX_SIZES => refuse(format!("has {count} priors, and the limit is {MAX_SIZES}")),
             count if priors.iter().all(|it| (0.0..f64::INFINITY).contains(it)) => Ok(Self::Own(count)),
             _ => refuse(format!("has the priors {priors:?}, but each must be finite and not negative")),
         }

@@ -1,14 +1,17 @@
 //! From solutions and rows to models and trees.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::estimate::own_coordinates;
 use super::{Entry, Group, MatchingLibrary, Rule, Sizes, logarithms};
-use crate::model::Model;
+use crate::model::{Model, Sums};
 use crate::neighbours::Tree;
 use crate::screen::{Batch, LANES};
+use crate::solution::Row;
 use crate::terms::{NO_TERMS, Source};
-use crate::{Error, Measurement, Solution};
+use crate::{Error, Measurement, Section, Solution};
 
 impl<S: Solution> MatchingLibrary<S> {
     /// Fits each solution's model. Each may have sizes of its own, or none. Of repeated measurements the median counts,
@@ -17,14 +20,33 @@ impl<S: Solution> MatchingLibrary<S> {
     /// # Errors
     /// If two solutions have one name, rows differ in their number of sizes, or a time, prior or term is out of range.
     pub fn new(solutions: Vec<S>, rows: Vec<Measurement>) -> Result<Self, Error> {
+        Self::of_rows(solutions, |take| {
+            let rank = rows.first().map_or(0, |it| it.sizes.len());
+            rows.into_iter().try_for_each(|it| it.check(rank).map(|()| take(it.row())))
+        })
+    }
+
+    /// As [`new`](Self::new) with the section's [rows](Section::rows), and sooner.
+    ///
+    /// # Errors
+    /// As for both.
+    pub fn from_section(solutions: Vec<S>, section: &Section) -> Result<Self, Error> {
+        Self::of_rows(solutions, |take| section.each_row(take))
+    }
+
+    /// `rows` gives rows that it has checked.
+    fn of_rows(
+        solutions: Vec<S>,
+        rows: impl FnOnce(&mut dyn FnMut(Row<'_>)) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
         let mut indices = FxHashMap::default();
         for (index, solution) in solutions.iter().enumerate() {
             if indices.insert(solution.name().to_owned(), index).is_some() {
                 return Err(Error::solution(solution.name(), "is in the library twice"));
             }
         }
-        let (entries, groups, unmeasured, sizes, rule, unknown) = Default::default();
-        let mut library = Self { solutions, indices, entries, groups, unmeasured, sizes, rule, unknown };
+        let (entries, groups, unmeasured, sizes, rule, finders, unknown) = Default::default();
+        let mut library = Self { solutions, indices, entries, groups, unmeasured, sizes, rule, finders, unknown };
         let timings = library.sort_out(rows)?;
         library.fit(timings)?;
         Ok(library)
@@ -40,31 +62,27 @@ impl<S: Solution> MatchingLibrary<S> {
         {
             return Err(Error::solution(&region.solution, "has a region, but is not in the library"));
         }
-        Ok(Self { rule, ..self })
+        let finder = |group: &Group| rule.finder(&self.entries[group.members[0]].measured, &self.sizes);
+        Ok(Self { finders: self.groups.iter().map_while(finder).collect(), rule, ..self })
     }
 
     /// Numbers the sizes, and gives each solution's numbers and seconds.
-    fn sort_out(&mut self, rows: Vec<Measurement>) -> Result<Vec<Vec<(usize, f64)>>, Error> {
-        let (mut timings, Sizes { rank, numbers, flat }) = (vec![Vec::new(); self.solutions.len()], &mut self.sizes);
-        numbers.reserve(rows.len().min(1 << 12));
-        for row in rows {
-            row.check(*rank.get_or_insert(row.sizes.len()))?;
-            let Some(&index) = self.indices.get(&row.solution) else {
-                self.unknown.push(row.solution);
-                continue;
-            };
-            let (solution, next) = (&self.solutions[index], numbers.len());
-            // A solution's own terms need not be defined where it does not apply.
-            if solution.priors().is_empty() || solution.applies(&row.sizes) {
-                let number = numbers.entry(row.sizes).or_insert_with_key(|sizes| {
-                    flat.extend_from_slice(sizes);
-                    next
-                });
-                timings[index].push((*number, row.seconds));
+    fn sort_out(
+        &mut self,
+        rows: impl FnOnce(&mut dyn FnMut(Row<'_>)) -> Result<(), Error>,
+    ) -> Result<Vec<Vec<(usize, f64)>>, Error> {
+        let (mut timings, mut unknown) = (vec![Vec::new(); self.solutions.len()], BTreeSet::new());
+        rows(&mut |Row { sizes, solution, seconds }| {
+            self.sizes.rank = Some(sizes.len());
+            match self.indices.get(solution) {
+                None => _ = unknown.insert(solution.to_owned()),
+                // A solution's own terms need not be defined where it does not apply.
+                Some(&index) if !self.solutions[index].priors().is_empty() && !self.solutions[index].applies(sizes) => {
+                }
+                Some(&index) => timings[index].push((self.sizes.add(sizes), seconds)),
             }
-        }
-        self.unknown.sort_unstable();
-        self.unknown.dedup();
+        })?;
+        self.unknown = unknown.into_iter().collect();
         Ok(timings)
     }
 
@@ -147,33 +165,39 @@ impl Entry {
     }
 
     fn fit(&mut self, solution: &impl Solution, sizes: &Sizes) -> Result<Fit, Error> {
-        let (mut fit, mut room, count) = (Fit::default(), NO_TERMS, self.source.len());
+        let (mut fit, mut room) = (Fit::default(), NO_TERMS);
         if self.measured.is_empty() {
             return Ok(fit);
         }
         let refuse =
             |what: &str, sizes: &[usize]| Err(Error::solution(solution.name(), format!("{what} at {sizes:?}")));
-        let mut terms = Vec::with_capacity(self.measured.len() * count);
-        for sizes in self.measured.iter().map(|&number| sizes.get(number)) {
-            let row = self.source.terms(solution, sizes, &mut room);
-            if !row.iter().all(|it| (0.0..1e150).contains(it)) {
+        let rows = || self.measured.iter().map(|&number| sizes.get(number)).zip(self.seconds.iter().copied());
+        // The terms are worked out twice, which is quicker than touching the memory to keep them.
+        let mut sums = Sums::new(self.source.len(), solution.priors());
+        for (sizes, seconds) in rows() {
+            let terms = self.source.terms(solution, sizes, &mut room);
+            if !terms.iter().fold(true, |all, it| all & (0.0..1e150).contains(it)) {
                 return refuse("has a term that is negative or not below 1e150", sizes);
             }
-            terms.extend_from_slice(row);
+            sums.add(terms, seconds);
         }
-        self.model = Model::fit(&terms, &self.seconds, solution.priors());
+        self.model = sums.solve();
 
         let mut dimensions = None;
-        for ((terms, seconds), &number) in terms.chunks_exact(count).zip(&self.seconds).zip(&self.measured) {
+        for (sizes, seconds) in rows() {
+            let terms = self.source.terms(solution, sizes, &mut room);
             fit.residuals.push((seconds / self.model.seconds(terms)).clamp(1e-30, 1e30) as f32);
             if dimensions != Some(0) {
-                let (point, used) = own_coordinates(solution, &self.model, sizes.get(number), terms);
-                if *dimensions.get_or_insert(used) != used || !point.iter().all(|it| it.abs() < 1e15) {
-                    return refuse("has coordinates that change in number, or are not below 1e15,", sizes.get(number));
+                let (point, used) = own_coordinates(solution, &self.model, sizes, terms);
+                if *dimensions.get_or_insert(used) != used
+                    || !point.iter().fold(true, |all, it| all & (it.abs() < 1e15))
+                {
+                    return refuse("has coordinates that change in number, or are not below 1e15,", sizes);
                 }
                 fit.own_points.extend_from_slice(&point[..used]);
             }
         }
+        self.model.judge(&fit.residuals, &sums);
         // A little lower, for the rounding of the neighbours' average.
         self.floor = 0.999 * f64::from(fit.residuals.iter().copied().fold(f32::INFINITY, f32::min));
         fit.residuals.iter_mut().for_each(|ratio| *ratio = ratio.sqrt().sqrt());

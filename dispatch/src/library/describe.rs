@@ -6,7 +6,7 @@ use crate::Solution;
 impl<S: Solution> MatchingLibrary<S> {
     /// The rule, each solution with its rows and how well its model fits, and the names that were passed over.
     pub fn describe(&self) -> String {
-        let (solutions, sizes) = (self.solutions.len(), self.sizes.numbers.len());
+        let (solutions, sizes) = (self.solutions.len(), self.sizes.len());
         let mut lines = vec![format!("{solutions} solutions, measured at {sizes} sizes; the rule is {:?}", self.rule)];
         for (solution, entry) in self.solutions.iter().zip(&self.entries) {
             let known = match (entry.measured.len(), entry.model.costs.len()) {

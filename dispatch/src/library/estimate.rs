@@ -5,7 +5,7 @@ use crate::model::Model;
 use crate::neighbours::{COUNT, Point};
 use crate::screen::LANES;
 use crate::terms::{NO_TERMS, Terms};
-use crate::{LIMIT, Solution};
+use crate::{MAX_SIZES, Solution};
 
 /// A neighbour's weight is one over the sum of this and its squared distance.
 const CLOSE: f32 = 0.1;
@@ -25,10 +25,10 @@ pub(super) fn own_coordinates(
     sizes: &[usize],
     terms: &[f64],
 ) -> (Point, usize) {
-    let (mut seconds, mut coordinates) = (NO_TERMS, [0.0; LIMIT]);
+    let (mut seconds, mut coordinates) = (NO_TERMS, [0.0; MAX_SIZES]);
     seconds.iter_mut().zip(terms).zip(&model.costs).for_each(|((part, term), cost)| *part = term * cost);
     let used = solution.coordinates(sizes, &seconds[..terms.len()], &mut coordinates);
-    (coordinates.map(|it| it as f32), used.min(LIMIT))
+    (coordinates.map(|it| it as f32), used.min(MAX_SIZES))
 }
 
 /// A problem's neighbours in one group.
@@ -126,7 +126,7 @@ impl<S: Solution> MatchingLibrary<S> {
     }
 
     fn query<'a>(&self, sizes: &'a [usize]) -> Query<'a> {
-        Query { sizes, number: self.sizes.numbers.get(sizes).copied(), terms: NO_TERMS, neighbours: None }
+        Query { sizes, number: self.sizes.find(sizes).ok(), terms: NO_TERMS, neighbours: None }
     }
 
     fn model(&self, index: usize, sizes: &[usize], terms: &mut Terms) -> f64 {
@@ -158,7 +158,7 @@ impl<S: Solution> MatchingLibrary<S> {
     }
 
     fn neighbours(&self, group: &Group, sizes: &[usize], terms: &Terms) -> Neighbours {
-        let mut point = [0.0; LIMIT];
+        let mut point = [0.0; MAX_SIZES];
         if let (true, &[index]) = (group.own_coordinates, &group.members[..]) {
             let Entry { source, model, .. } = &self.entries[index];
             point = own_coordinates(&self.solutions[index], model, sizes, &terms[..source.len()]).0;

@@ -1,9 +1,11 @@
 //! The matching library: what it holds, and what it can be asked.
 
+mod boxes;
 mod build;
 mod describe;
 mod estimate;
 mod rule;
+mod sizes;
 
 use std::fmt;
 
@@ -15,7 +17,9 @@ use crate::screen::Batch;
 use crate::terms::Source;
 use crate::{Error, Solution};
 pub(crate) use estimate::logarithms;
+use rule::Finder;
 pub use rule::{Distance, Region, Rule};
+use sizes::Sizes;
 
 /// What a choice rests on. The firmest orders first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +51,7 @@ pub struct Match<'a, S> {
 }
 
 /// The best few solutions.
+#[non_exhaustive]
 pub struct Top<'a, S> {
     /// Distinct, and the best first.
     pub matches: Vec<Match<'a, S>>,
@@ -55,6 +60,8 @@ pub struct Top<'a, S> {
 }
 
 /// Solutions to one type of problem, with their measurements. Looking up changes nothing in it.
+///
+/// The [module's example](crate) makes one and asks it.
 #[derive(Clone)]
 pub struct MatchingLibrary<S> {
     solutions: Vec<S>,
@@ -66,28 +73,10 @@ pub struct MatchingLibrary<S> {
     unmeasured: Vec<usize>,
     sizes: Sizes,
     rule: Rule,
+    /// One for each group, if the rule has one.
+    finders: Vec<Finder>,
     /// The names in the rows that no solution has.
     unknown: Vec<String>,
-}
-
-/// The distinct measured sizes, numbered as they first came.
-#[derive(Clone, Default)]
-struct Sizes {
-    /// How many sizes a problem has, if there is any row.
-    rank: Option<usize>,
-    numbers: FxHashMap<Vec<usize>, usize>,
-    flat: Vec<usize>,
-}
-
-impl Sizes {
-    fn get(&self, number: usize) -> &[usize] {
-        let rank = self.rank.unwrap_or(0);
-        &self.flat[number * rank..][..rank]
-    }
-
-    fn fit(&self, sizes: &[usize]) -> bool {
-        self.rank.is_none_or(|rank| rank == sizes.len())
-    }
 }
 
 /// What is known of one solution.
@@ -290,7 +279,7 @@ impl<S> fmt::Debug for MatchingLibrary<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MatchingLibrary")
             .field("solutions", &self.solutions.len())
-            .field("sizes", &self.sizes.numbers.len())
+            .field("sizes", &self.sizes.len())
             .field("rule", &self.rule)
             .finish()
     }

@@ -5,7 +5,8 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{Basis, Match, MatchingLibrary};
+use super::boxes::{Boxed, Near};
+use super::{Basis, Match, MatchingLibrary, Sizes};
 use crate::Solution;
 
 /// The distance from a problem's sizes to a row's. Infinity or NaN means that the row does not match.
@@ -56,38 +57,77 @@ impl Rule {
     }
 
     fn distance(&self, problem: &[usize], row: &[usize]) -> f64 {
-        let differences = || problem.iter().zip(row).map(|(p, &q)| p.abs_diff(q) as f64);
-        let ratios = || problem.iter().zip(row).map(|(&p, &q)| (p.max(q) as f64).max(0.5) / (p.min(q) as f64).max(0.5));
         match self {
-            Self::Model | Self::Range(_) => ratios().map(|it| it.ln().powi(2)).sum::<f64>().sqrt(),
-            Self::Euclidean => differences().map(|it| it * it).sum(),
-            Self::Manhattan => differences().sum(),
-            Self::Ratio | Self::Grid => 1.0 + ratios().product::<f64>().min(f64::MAX).ln(),
-            Self::JensenShannon => jensen_shannon(problem, row),
             Self::Equality if problem == row => 0.0,
             Self::Equality => f64::INFINITY,
             Self::Custom(distance) => distance(problem, row),
+            _ => self.between(&self.point(problem), &self.point(row)),
+        }
+    }
+
+    /// The coordinates that [`between`](Self::between) compares.
+    fn point(&self, sizes: &[usize]) -> Vec<f64> {
+        let sizes = sizes.iter().map(|&it| it as f64);
+        let whole = if matches!(self, Self::JensenShannon) { sizes.clone().sum::<f64>().max(1.0) } else { 1.0 };
+        sizes.map(|it| it / whole).collect()
+    }
+
+    fn between(&self, p: &[f64], q: &[f64]) -> f64 {
+        let pairs = p.iter().zip(q);
+        let ratio = |(&p, &q): (&f64, &f64)| p.max(q).max(0.5) / p.min(q).max(0.5);
+        let divergence = |(&p, &q): (&f64, &f64)| {
+            [p, q].iter().filter(|&&it| it > 0.0).map(|it| 0.5 * it * (it / p.midpoint(q)).ln()).sum::<f64>()
+        };
+        match self {
+            Self::Euclidean => pairs.map(|(p, q)| (p - q) * (p - q)).sum(),
+            Self::Manhattan => pairs.map(|(p, q)| (p - q).abs()).sum(),
+            Self::Ratio | Self::Grid => 1.0 + pairs.map(ratio).product::<f64>().min(f64::MAX).ln(),
+            Self::JensenShannon => pairs.map(divergence).sum::<f64>().max(0.0),
+            _ => pairs.map(|it| ratio(it).ln().powi(2)).sum::<f64>().sqrt(),
+        }
+    }
+
+    /// For the sizes with these numbers.
+    pub(super) fn finder(&self, numbers: &[usize], sizes: &Sizes) -> Option<Finder> {
+        match self {
+            Self::Euclidean | Self::Manhattan | Self::Ratio | Self::JensenShannon => {
+                let mut points: Vec<_> = numbers.iter().map(|&it| (it, self.point(sizes.get(it)))).collect();
+                Some(Finder::Boxes(Boxed::new(&mut points, &|low, high| self.between(&[low], &[high]))))
+            }
+            Self::Grid => {
+                let mut sorted = numbers.to_vec();
+                sorted.sort_unstable_by_key(|&it| sizes.get(it));
+                Some(Finder::Sorted(sorted))
+            }
+            _ => None,
         }
     }
 }
 
-fn jensen_shannon(p: &[usize], q: &[usize]) -> f64 {
-    let [p_sum, q_sum] = [p, q].map(|sizes| sizes.iter().map(|&it| it as f64).sum::<f64>().max(1.0));
-    let divergence = |(&p, &q): (&usize, &usize)| {
-        let (p, q) = (p as f64 / p_sum, q as f64 / q_sum);
-        [p, q].iter().filter(|&&it| it > 0.0).map(|it| 0.5 * it * (it / p.midpoint(q)).ln()).sum::<f64>()
-    };
-    p.iter().zip(q).map(divergence).sum::<f64>().max(0.0)
+/// Finds a group's row for a problem without a look at every one.
+#[derive(Clone)]
+pub(super) enum Finder {
+    Boxes(Boxed),
+    /// The numbers of its sizes, in the sizes' order.
+    Sorted(Vec<usize>),
 }
 
-/// What [`Rule::Grid`] orders a row by.
-fn grid_key(problem: &[usize], row: &[usize]) -> impl Iterator<Item = (bool, usize, Reverse<usize>)> {
-    let steps = problem.iter().zip(row).enumerate();
-    steps.map(|(axis, (&p, &q))| (axis + 1 < problem.len() && q < p, p.abs_diff(q), Reverse(q)))
+/// The number of the sizes that [`Rule::Grid`] picks.
+fn on_grid(mut sorted: &[usize], sizes: &Sizes, problem: &[usize]) -> usize {
+    for (axis, &wanted) in problem.iter().enumerate() {
+        let size = |&number: &usize| sizes.get(number)[axis];
+        let above = sorted.partition_point(|it| size(it) < wanted);
+        let around = sorted[above.saturating_sub(1)..].iter().take(2).map(size);
+        let taken = around.min_by_key(|&it| grid_step(problem, axis, it)).expect("a group has rows");
+        sorted = &sorted[sorted.partition_point(|it| size(it) < taken)..sorted.partition_point(|it| size(it) <= taken)];
+    }
+    sorted[0]
 }
 
-/// A distance, and the number of the sizes that are so far.
-type Row = (f64, usize);
+/// What [`Rule::Grid`] orders the rows' sizes on one axis by.
+fn grid_step(problem: &[usize], axis: usize, size: usize) -> (bool, usize, Reverse<usize>) {
+    (axis + 1 < problem.len() && size < problem[axis], problem[axis].abs_diff(size), Reverse(size))
+}
 
 impl<S: Solution> MatchingLibrary<S> {
     pub(super) fn by_row(&self, sizes: &[usize]) -> Vec<Match<'_, S>> {
@@ -121,24 +161,32 @@ impl<S: Solution> MatchingLibrary<S> {
         Match { fitness: nearest.map_or(f64::INFINITY, |it| it.0), applies: false, ..self.unmatched(index) }
     }
 
-    fn nearest_row(&self, index: usize, sizes: &[usize]) -> Option<Row> {
-        let (entry, row) =
-            (&self.entries[index], |&number| (self.rule.distance(sizes, self.sizes.get(number)), number));
-        match self.rule {
-            Rule::Equality => self.sizes.numbers.get(sizes).filter(|&&it| entry.seconds_at(it).is_some()).map(row),
-            Rule::Grid => entry.measured.iter().min_by(|&&a, &&b| self.compare(sizes, &(0.0, a), &(0.0, b))).map(row),
-            _ => entry.measured.iter().map(row).filter(|it| it.0 < f64::INFINITY).min_by(|a, b| a.0.total_cmp(&b.0)),
+    fn nearest_row(&self, index: usize, sizes: &[usize]) -> Option<Near> {
+        let (entry, rule) = (&self.entries[index], &self.rule);
+        let row = |number| (rule.distance(sizes, self.sizes.get(number)), number);
+        match (self.finders.get(entry.group?.0), rule) {
+            (Some(Finder::Sorted(sorted)), _) => Some(row(on_grid(sorted, &self.sizes, sizes))),
+            (Some(Finder::Boxes(boxes)), _) => {
+                let query = rule.point(sizes);
+                Some(boxes.nearest(&query, &|point| rule.between(&query, point)))
+            }
+            (None, Rule::Equality) => self.sizes.find(sizes).ok().filter(|&it| entry.seconds_at(it).is_some()).map(row),
+            (None, _) => {
+                let rows = entry.measured.iter().copied().map(row);
+                rows.filter(|it| it.0 < f64::INFINITY).min_by(|a, b| a.0.total_cmp(&b.0))
+            }
         }
     }
 
-    fn compare(&self, sizes: &[usize], a: &Row, b: &Row) -> Ordering {
+    fn compare(&self, sizes: &[usize], a: &Near, b: &Near) -> Ordering {
+        let steps = |number| self.sizes.get(number).iter().zip(0..).map(|(&size, axis)| grid_step(sizes, axis, size));
         match self.rule {
-            Rule::Grid => grid_key(sizes, self.sizes.get(a.1)).cmp(grid_key(sizes, self.sizes.get(b.1))),
+            Rule::Grid => steps(a.1).cmp(steps(b.1)),
             _ => a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)),
         }
     }
 
-    fn match_at(&self, index: usize, (distance, number): Row, sizes: &[usize]) -> Match<'_, S> {
+    fn match_at(&self, index: usize, (distance, number): Near, sizes: &[usize]) -> Match<'_, S> {
         let basis = if self.sizes.get(number) == sizes { Basis::Exact } else { Basis::Estimate };
         self.matched(index, distance, self.entries[index].seconds_at(number).unwrap_or(f64::INFINITY), basis)
     }

@@ -1,14 +1,15 @@
 //! Measurements as text, in sections by problem type and stamp.
 
-pub(crate) mod file;
+mod rows;
 mod text;
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Accept, Error, Measurement, Stamp};
+use crate::{Accept, Error, Measurement, Stamp, file};
 
 /// Stored measurements. It prints as the text of its file, and parses from it.
 ///
@@ -35,6 +36,8 @@ pub struct Table {
     /// The comments before the first section.
     notes: String,
     sections: Vec<Section>,
+    /// The place of each problem type's section for each stamp.
+    places: FxHashMap<String, FxHashMap<Stamp, usize>>,
 }
 
 /// The rows of one problem type under one stamp.
@@ -52,7 +55,7 @@ pub struct Section {
 
 impl Default for Table {
     fn default() -> Self {
-        Self { origin: "the table".into(), notes: String::new(), sections: Vec::new() }
+        Self { origin: "the table".into(), notes: String::new(), sections: Vec::new(), places: FxHashMap::default() }
     }
 }
 
@@ -60,6 +63,37 @@ impl Table {
     /// A table without sections.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Reads and checks a file, whatever its stamps.
+    ///
+    /// # Errors
+    /// If it cannot be read, has another format version, or is damaged: empty, cut short, or with a bad line.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::read(&file::read_whole(path.as_ref())?, path.as_ref().display().to_string().into())
+    }
+
+    /// Merges its rows into a file, or makes the file. Sections with other stamps, other rows and comments all stay.
+    ///
+    /// Writers take turns, and a reader sees the old table or the new one.
+    ///
+    /// # Errors
+    /// If the file cannot be written, or holds anything but a table of this format version. Then it is left as it is.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        file::write_in_turn(path, |occupied| {
+            let mut held = if occupied { Self::open(path)? } else { Self::new() };
+            held.merge(self)?;
+            Ok(held.to_string())
+        })
+    }
+
+    /// As [`save`](Self::save), but whatever the file holds is lost.
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    pub fn overwrite(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        file::write_whole(path.as_ref(), &self.to_string())
     }
 
     /// Every section, whatever its stamp.
@@ -73,8 +107,10 @@ impl Table {
     /// # Errors
     /// If there is none for the type, or none is accepted. Then it names a field that differs in the nearest.
     pub fn section(&self, problem: &str, stamp: &Stamp, accept: Accept) -> Result<&Section, Error> {
-        let rank = |it: &&Section| (it.stamp.objection(stamp, accept).is_some(), it.stamp.distance(stamp));
-        let Some(nearest) = self.sections.iter().filter(|it| it.problem == problem).min_by_key(rank) else {
+        let rank =
+            |&(held, &place): &(&Stamp, _)| (held.objection(stamp, accept).is_some(), held.distance(stamp), place);
+        let nearest = self.places.get(problem).into_iter().flatten().min_by_key(rank);
+        let Some(nearest) = nearest.map(|(_, &place)| &self.sections[place]) else {
             return Err(Error::NoSection { origin: self.origin.to_string(), problem: problem.into() });
         };
         let Some(field) = nearest.stamp.objection(stamp, accept) else { return Ok(nearest) };
@@ -119,15 +155,25 @@ impl Table {
 
     /// Keeps only the sections that `keep` wants.
     pub fn retain(&mut self, keep: impl FnMut(&Section) -> bool) {
-        self.sections.retain(keep);
+        self.places.clear();
+        std::mem::take(&mut self.sections).into_iter().filter(keep).for_each(|section| self.push(section));
     }
 
     fn add(&mut self, section: &Section) -> Result<(), Error> {
-        match self.sections.iter_mut().find(|it| it.is_like(section)) {
-            Some(held) => held.merge(section)?,
-            None => self.sections.push(section.clone()),
+        match self.place(&section.problem, &section.stamp) {
+            Some(place) => self.sections[place].merge(section)?,
+            None => self.push(section.clone()),
         }
         Ok(())
+    }
+
+    fn place(&self, problem: &str, stamp: &Stamp) -> Option<usize> {
+        self.places.get(problem)?.get(stamp).copied()
+    }
+
+    fn push(&mut self, section: Section) {
+        self.places.entry(section.problem.clone()).or_default().insert(section.stamp.clone(), self.sections.len());
+        self.sections.push(section);
     }
 }
 
@@ -140,10 +186,6 @@ impl Section {
     /// What its rows were measured on, and with.
     pub fn stamp(&self) -> &Stamp {
         &self.stamp
-    }
-
-    fn is_like(&self, other: &Self) -> bool {
-        self.problem == other.problem && self.stamp == other.stamp
     }
 
     /// Works on lines, so that comments stay.

@@ -5,9 +5,9 @@ use std::fmt::{self, Write};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-
+use super::rows::{cut, read_rows};
 use super::{Section, Table, new_comments};
+use crate::solution::Row;
 use crate::{Error, Measurement, Stamp};
 
 const FORMAT: &str = "einfold table";
@@ -18,7 +18,7 @@ const END: &str = "end";
 
 /// A line without its comment and the spaces around it.
 pub(super) fn content(line: &str) -> &str {
-    line.split_once('#').map_or(line, |it| it.0).trim()
+    cut(line, b'#').map_or(line, |it| it.0).trim()
 }
 
 pub(super) fn comment(line: &str) -> Option<&str> {
@@ -32,11 +32,7 @@ fn contents(text: &str) -> impl DoubleEndedIterator<Item = (usize, &str)> {
 }
 
 /// Where a line that is wrong begins, and what is wrong with it.
-type Fault = (usize, String);
-
-pub(super) fn damaged(origin: &str, before: &[u8], problem: String) -> Error {
-    Error::Damaged { origin: origin.into(), line: before.iter().filter(|&&it| it == b'\n').count() + 1, problem }
-}
+pub(super) type Fault = (usize, String);
 
 impl Table {
     /// Opens a table that `include_str!` has put in the program. A section's rows are read only when they are asked for.
@@ -49,7 +45,7 @@ impl Table {
 
     /// Reads all of a table.
     pub(super) fn read(text: &str, origin: Arc<str>) -> Result<Self, Error> {
-        Self::outline(text, origin, |_, body| read_rows(body).map(|_| ("", body.to_owned().into())))
+        Self::outline(text, origin, |_, body| read_rows(body, &mut |_| {}).map(|_| ("", body.to_owned().into())))
     }
 
     /// Finds the sections. `keep` turns the text before a section's rows, and the rows, into what the section holds.
@@ -61,7 +57,7 @@ impl Table {
         let text = text.trim_start_matches('\u{feff}');
         let at = |offset: usize| {
             let origin = &origin;
-            move |(start, problem): Fault| damaged(origin, &text.as_bytes()[..offset + start], problem)
+            move |(start, problem): Fault| Error::damaged(origin, &text.as_bytes()[..offset + start], problem)
         };
         match read_version(text).map_err(at(0))? {
             VERSION => {}
@@ -74,19 +70,19 @@ impl Table {
             return Err(at(0)((start, format!("{:?} comes before any `[problem type]`", short(line)))));
         }
 
-        let (mut sections, mut seen) = (Vec::new(), FxHashSet::default());
+        let notes = new_comments("", &text[..starts[0]]) + &new_comments("", &text[end..]);
+        let mut table = Self { origin: Arc::clone(&origin), notes, ..Self::new() };
         for (&start, &next) in starts.iter().zip(&starts[1..]) {
             let (problem, stamp, length) = read_head(&text[start..next]).map_err(at(start))?;
-            if !seen.insert((problem.clone(), stamp.clone())) {
+            if table.place(&problem, &stamp).is_some() {
                 return Err(at(start)((0, format!("a section above is also for `{problem}` with this stamp"))));
             }
             let rows = start + length;
             let (before, body) = keep(&text[..rows], &text[rows..next]).map_err(at(rows))?;
             let (head, origin) = (text[start..rows].into(), Arc::clone(&origin));
-            sections.push(Section { problem, stamp, head, body, origin, before });
+            table.push(Section { problem, stamp, head, body, origin, before });
         }
-        let notes = new_comments("", &text[..starts[0]]) + &new_comments("", &text[end..]);
-        Ok(Self { origin, notes, sections })
+        Ok(table)
     }
 }
 
@@ -127,7 +123,7 @@ fn read_head(section: &str) -> Result<(String, Stamp, usize), Fault> {
     let (problem, mut stamp) = (problem.and_then(read_name).map_err(|it| (0, it))?, Stamp::default());
     for (start, line) in lines {
         let Some((field, value)) = line.split_once('=').filter(|_| !line.contains('|')) else {
-            return Ok((problem, stamp, start));
+            return Ok((problem.into(), stamp, start));
         };
         let [field, value] = [field, value].map(|it| read_name(it).map_err(|problem| (start, problem)));
         let field = field?;
@@ -136,76 +132,23 @@ fn read_head(section: &str) -> Result<(String, Stamp, usize), Fault> {
         }
         stamp = stamp.with(&field, value?);
     }
-    Ok((problem, stamp, section.len()))
+    Ok((problem.into(), stamp, section.len()))
 }
 
 /// Names are compared byte by byte, so what looks like a name must not differ from it unseen.
-fn read_name(text: &str) -> Result<String, String> {
+pub(super) fn read_name(text: &str) -> Result<Cow<'_, str>, String> {
     let text = text.trim();
     let cause = match () {
         () if text.is_empty() => "it is empty",
         () if text.bytes().all(|it| matches!(it, b' '..=b'~')) => return Ok(text.into()),
         () if text.contains(char::is_control) => "it has a control character",
         () if text.contains(|it| matches!(it, '\u{300}'..='\u{36f}')) => "write an accented letter as one character",
-        () => return Ok(text.replace(char::is_whitespace, " ")),
+        () => return Ok(text.replace(char::is_whitespace, " ").into()),
     };
     Err(format!("{:?} cannot be a name: {cause}", short(text)))
 }
 
-fn read_rows(body: &str) -> Result<Vec<Measurement>, Fault> {
-    let (mut rows, mut rest) = (Vec::<Measurement>::new(), body);
-    while !rest.is_empty() {
-        let (start, rank) = (body.len() - rest.len(), rows.first().map(|it| it.sizes.len()));
-        let mut sizes = Vec::with_capacity(rank.unwrap_or(0));
-        while let Some((size, length)) = short_size(rest.as_bytes()) {
-            sizes.push(size);
-            rest = &rest[length..];
-        }
-        let line;
-        (line, rest) = rest.split_once('\n').unwrap_or((rest, ""));
-        let line = content(line);
-        if !(line.is_empty() && sizes.is_empty()) {
-            let row = read_row(sizes, line).map_err(|problem| (start, problem))?;
-            if let Some(fault) = row.fault(rank.unwrap_or(row.sizes.len())) {
-                return Err((start, format!("the row {fault}")));
-            }
-            rows.push(row);
-        }
-    }
-    Ok(rows)
-}
-
-/// Up to seven digits and a space, as a number and their length, by arithmetic on one word. Splitting and `parse` would
-/// be half of the time that a program's first look-up takes.
-fn short_size(text: &[u8]) -> Option<(usize, usize)> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let word = u64::from_le_bytes(*text.first_chunk()?) ^ (ONES * u64::from(b'0'));
-    let digits = ((word | word.wrapping_add(6 * ONES)) & (0xf0 * ONES)).trailing_zeros() as usize / 8;
-    ((1..8).contains(&digits) && text[digits] == b' ').then(|| {
-        let word = word << (64 - 8 * digits);
-        let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        ((fours as u32 * 10_000 + (fours >> 32) as u32) as usize, digits + 1)
-    })
-}
-
-/// The rest of a row, whose first sizes have been read.
-fn read_row(mut known: Vec<usize>, line: &str) -> Result<Measurement, String> {
-    let mut cells = line.split('|').map(str::trim);
-    let (Some(sizes), Some(seconds), Some(solution), None) = (cells.next(), cells.next(), cells.next(), cells.next())
-    else {
-        return Err("a row is `sizes | seconds | solution`".into());
-    };
-    let solution = read_name(solution)?;
-    let seconds =
-        seconds.parse().map_err(|_| format!("{:?} is not a number of seconds, like 1.2e-5", short(seconds)))?;
-    for size in sizes.split_whitespace() {
-        known.push(size.parse().map_err(|_| format!("{:?} is not a size, like 1024", short(size)))?);
-    }
-    Ok(Measurement::new(known, solution, seconds))
-}
-
-fn short(text: &str) -> String {
+pub(super) fn short(text: &str) -> String {
     format!("{text:.60}")
 }
 
@@ -235,8 +178,13 @@ impl Section {
     /// # Errors
     /// If a row of an embedded table is damaged. All other tables are checked when they are opened.
     pub fn rows(&self) -> Result<Vec<Measurement>, Error> {
-        read_rows(&self.body)
-            .map_err(|(start, it)| damaged(&self.origin, [self.before, &self.body[..start]].concat().as_bytes(), it))
+        let mut rows = Vec::new();
+        self.each_row(&mut |row| rows.push(Measurement::new(row.sizes, row.solution, row.seconds))).map(|()| rows)
+    }
+
+    pub(crate) fn each_row(&self, take: &mut dyn FnMut(Row<'_>)) -> Result<(), Error> {
+        let before = |start| [self.before, &self.body[..start]].concat();
+        read_rows(&self.body, take).map_err(|(start, it)| Error::damaged(&self.origin, before(start).as_bytes(), it))
     }
 }
 

@@ -73,7 +73,7 @@ fn concurrent_saves_keep_every_row_and_a_reader_never_sees_half_a_file() {
         done.store(true, Ordering::Relaxed);
         assert!(results.iter().all(|it| matches!(it, Ok(Ok(())))));
     });
-    assert_eq!(count(), 20);
+    assert_eq!((count(), fs::read_dir(&folder).unwrap().count()), (20, 1));
 }
 
 #[test]

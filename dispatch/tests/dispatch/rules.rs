@@ -71,3 +71,39 @@ fn a_grid_rounds_up_and_then_takes_the_nearest_last_size() {
         assert_eq!(best(&library, &sizes), Some(name), "{sizes:?}");
     }
 }
+
+#[test]
+fn a_large_table_gives_the_row_that_a_scan_does() {
+    // Small sizes make ties, which the first row wins.
+    let (sizes, problems) = (random_sizes(600, 40.0, 1), random_sizes(200, 90.0, 2));
+    let library = library_of(sizes.iter().zip(1..).map(|(&it, n)| Measurement::new(it, "a", f64::from(n))).collect());
+    type Key = fn(&[usize; 3], &[usize; 3]) -> Vec<usize>;
+    let keys: [(Rule, Key); 3] = [
+        (Rule::Euclidean, |p, q| vec![(0..3).map(|i| p[i].abs_diff(q[i]).pow(2)).sum()]),
+        (Rule::Manhattan, |p, q| vec![(0..3).map(|i| p[i].abs_diff(q[i])).sum()]),
+        (Rule::Grid, |p, q| {
+            let up = |i: usize| if q[i] < p[i] { 1000 - q[i] } else { q[i] };
+            vec![up(0), up(1), p[2].abs_diff(q[2]), 1000 - q[2]]
+        }),
+    ];
+    for (rule, key) in keys {
+        let ruled = library.clone().with_rule(rule).unwrap();
+        for problem in &problems {
+            let row = sizes.iter().min_by_key(|row| key(problem, row)).unwrap();
+            assert_eq!(
+                ruled.best(problem).unwrap().seconds,
+                library.best(row).unwrap().seconds,
+                "{ruled:?} {problem:?}"
+            );
+        }
+    }
+    for rule in [Rule::Ratio, Rule::JensenShannon] {
+        let alone = |&row: &[usize; 3]| library_of(rows(&[(row, "a", 1.0)])).with_rule(rule.clone()).unwrap();
+        let (each, ruled): (Vec<_>, _) =
+            (sizes.iter().map(alone).collect(), library.clone().with_rule(rule.clone()).unwrap());
+        for problem in &problems[..20] {
+            let least = each.iter().map(|it| it.best(problem).unwrap().fitness).fold(f64::INFINITY, f64::min);
+            assert!((ruled.best(problem).unwrap().fitness - least).abs() < 1e-12, "{rule:?} {problem:?}");
+        }
+    }
+}

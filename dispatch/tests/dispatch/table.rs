@@ -191,3 +191,31 @@ fn sizes_of_every_length_come_back() {
     table.insert("f32", &stamp(), &rows).unwrap();
     assert_eq!(table.to_string().parse::<Table>().unwrap().sections()[0].rows().unwrap(), rows);
 }
+
+#[test]
+fn a_save_clears_what_a_killed_writer_left_and_leaves_nothing_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, table) = (folder.path().join("table"), Table::embedded(TEXT).unwrap());
+    [".table.lock", ".table.new"].iter().for_each(|name| fs::write(folder.path().join(name), "left").unwrap());
+    table.save(&path).unwrap();
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    fs::write(&path, "notes").unwrap();
+    assert!(table.save(&path).is_err() && fs::read_dir(&folder).unwrap().count() == 1);
+}
+
+#[test]
+fn a_library_of_a_section_is_that_of_its_rows() {
+    let (kernels, mut table) = (Kernel::tiled(), Table::new());
+    table.insert("f32", &stamp(), &measure_all(&kernels, &random_sizes(200, 500.0, 1))).unwrap();
+    let section = &table.sections()[0];
+    let direct = MatchingLibrary::from_section(kernels[1..].to_vec(), section).unwrap();
+    let listed = MatchingLibrary::new(kernels[1..].to_vec(), section.rows().unwrap()).unwrap();
+    assert_eq!((direct.describe(), direct.explain(&[9, 80, 700])), (listed.describe(), listed.explain(&[9, 80, 700])));
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len((1 << 30) + 1).unwrap();
+    assert_says(Table::open(file.path()).unwrap_err(), "the limit of 1 GiB");
+}
