@@ -57,6 +57,7 @@ pub type Einsum<E = Unchecked> = Call<'static, E>;
 /// assert_eq!(c, array![[3.0, 12.0], [7.0, 28.0]]);
 /// # Ok::<(), einfold::Error>(())
 /// ```
+#[must_use = "without operands, `einsum!` computes nothing: pass them, or call `eval` on this value"]
 pub struct Call<'a, E = Unchecked, M = Uniform> {
     pub(crate) request: Request<'a>,
     types: PhantomData<fn() -> (E, M)>,
@@ -88,6 +89,7 @@ impl<'a, E, M> Call<'a, E, M> {
     /// # Errors
     /// If the operands' ranks or extents do not fit the equation, or the memory that it needs is not there.
     #[inline(always)]
+    #[must_use]
     pub fn eval<L>(&self, operands: L) -> <RouteOf<E, L> as Evaluates<E, M, L>>::Value
     where
         L: Operands,
@@ -135,7 +137,7 @@ impl<'a, E, M> Call<'a, E, M> {
     }
 
     /// Receives operands of different element types. Each is widened exactly to `C` as it is read, the intermediates are
-    /// of `C`, and only the result is rounded, to `Output`.
+    /// of `C`, and only the result is rounded, to `T`.
     ///
     /// ```
     /// use einfold::{einsum, num_complex::{Complex64, c64}};
@@ -145,8 +147,7 @@ impl<'a, E, M> Call<'a, E, M> {
     /// assert_eq!(sum, c64(1, 4));
     /// # Ok::<(), einfold::Error>(())
     /// ```
-    #[must_use]
-    pub const fn mixed<Output: RoundsFrom<C>, C: Compute>(self) -> Call<'a, E, Mixed<Output, C>> {
+    pub const fn mixed<T: RoundsFrom<C>, C: Compute>(self) -> Call<'a, E, Mixed<T, C>> {
         Call { request: self.request, types: PhantomData }
     }
 
@@ -160,20 +161,17 @@ impl<'a, E, M> Call<'a, E, M> {
     /// assert!(einsum!("i,i->").strict().eval((&x, &one)).is_err());
     /// # Ok::<(), einfold::Error>(())
     /// ```
-    #[must_use]
     pub const fn strict(self) -> Self {
         Self { request: Request { strict: true, ..self.request }, ..self }
     }
 
     /// Uses a [`Context`]'s threads and scratch memory.
-    #[must_use]
     pub const fn in_context(self, context: &'a Context) -> Self {
         Self { request: Request { context: Some(context), ..self.request }, ..self }
     }
 
     /// Forgets the equation's type, so that different equations fit one variable or field. The paths that the macro
     /// chose are kept, but ranks are then checked at run time and results are `ArrayD`.
-    #[must_use]
     pub const fn erase(self) -> Call<'a, Unchecked, M> {
         Call { request: self.request, types: PhantomData }
     }

@@ -1,21 +1,41 @@
 //! The types that tensors can hold, and which of them can compute for which.
 
 use std::fmt::Debug;
+use std::marker::PhantomData;
 
 use einfold_cpu::Scalar;
 #[cfg(feature = "half")]
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
+use crate::Output;
+use crate::operand::shape::Point;
+
 /// A type that einfold can contract: `f32`, `f64`, `Complex32`, `Complex64`, `i32` and `i64`, and with the feature
-/// `half`, `f16` and `bf16`.
+/// `half`, `f16` and `bf16`. It is `Copy`, `Debug`, `PartialEq`, `Send` and `Sync`, and a tensor with no axes.
 #[diagnostic::on_unimplemented(
     message = "einfold cannot contract elements of type `{Self}`",
     label = "use f32, f64, Complex32, Complex64, i32 or i64, or with the feature `half`, f16 or bf16"
 )]
-pub trait Element: Sealed + Copy + Debug + PartialEq + Send + Sync + 'static {
+pub trait Element: Sealed + Output<Element = Self, Shape = Point> {
     /// What its products and sums are worked out in: `f32` for a half, else the type itself.
     type Compute: Compute;
+}
+
+/// Stands for an element type. No other crate can implement [`IsElement`] for it, which is how the compiler knows that
+/// the impl of `Operand` for all elements does not overlap with the one for references.
+pub struct Wrapped<T>(PhantomData<T>);
+
+pub trait IsElement {
+    type Compute: Compute;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Sealed> Element for T
+where
+    Wrapped<T>: IsElement,
+{
+    type Compute = <Wrapped<T> as IsElement>::Compute;
 }
 
 /// Any element's value, exactly.
@@ -26,7 +46,7 @@ pub enum Exact {
 }
 
 /// What the kernels need to know of an element. Users cannot name it, so they cannot add element types.
-pub trait Sealed: Sized {
+pub trait Sealed: Copy + Debug + PartialEq + Send + Sync + 'static {
     const SCALAR: Scalar;
 
     fn to_exact(self) -> Exact;
@@ -70,8 +90,7 @@ macro_rules! elements {
     ($($(#[$gate:meta])? $type:ty: $scalar:ident in $compute:ty, $to_exact:expr, $from_float:expr, $from_integer:expr;)*) => {
         $(
             $(#[$gate])?
-            #[diagnostic::do_not_recommend]
-            impl Element for $type {
+            impl IsElement for Wrapped<$type> {
                 type Compute = $compute;
             }
 
@@ -92,9 +111,6 @@ macro_rules! elements {
                     }
                 }
             }
-
-            $(#[$gate])?
-            impl crate::operand::IsElement for crate::operand::Wrapped<$type> {}
         )*
 
         /// Reads an element of any type, as a `T`.
@@ -121,9 +137,9 @@ fn real(value: impl Into<f64>) -> Exact {
 elements! {
     f32: F32 in f32, real, |re, _| re as f32, |n| n as f32;
     f64: F64 in f64, real, |re, _| re, |n| n as f64;
-    Complex32: Complex32 in Self, |z: Self| Exact::Float(z.re.into(), z.im.into()),
+    Complex32: Complex32 in Complex32, |z: Self| Exact::Float(z.re.into(), z.im.into()),
         |re, im| Self::new(re as f32, im as f32), |n| Self::from(n as f32);
-    Complex64: Complex64 in Self, |z: Self| Exact::Float(z.re, z.im), Self::new, |n| Self::from(n as f64);
+    Complex64: Complex64 in Complex64, |z: Self| Exact::Float(z.re, z.im), Self::new, |n| Self::from(n as f64);
     i32: I32 in i32, |n: i32| Exact::Integer(n.into()), |re, _| re as i32, |n| n as i32;
     i64: I64 in i64, Exact::Integer, |re, _| re as i64, |n| n;
     #[cfg(feature = "half")] f16: F16 in f32, |x: f16| real(x.to_f32()),

@@ -17,7 +17,7 @@
 /// let (apply, mut y) = (einsum!("ij,j->i"), x.clone());
 /// apply.eval_into((&a, &x), &mut y)?;
 ///
-/// // After `;`, extents are declared. They are checked, and settle more of the plan when compiling.
+/// // After `;`, extents are declared by literals or constants. They are checked, and settle more of the plan.
 /// assert_eq!(einsum!("ij,j->i", a, x; j = 2)?, y);
 ///
 /// // As an item, it gives the equation a type that can be named.

@@ -6,17 +6,19 @@ use crate::element::{Compute, Widens};
 use crate::{Element, Output};
 
 /// The usual mode of a [`Call`](crate::Call): the operands and the output have one element type.
+#[derive(Clone, Copy, Debug)]
 pub struct Uniform;
 
-/// The mode that [`Call::mixed`](crate::Call::mixed) gives.
-pub struct Mixed<Output, Compute>(PhantomData<fn() -> (Output, Compute)>);
+/// The mode that [`Call::mixed`](crate::Call::mixed) gives: it writes `T`, and computes in `C`.
+#[derive(Clone, Copy, Debug)]
+pub struct Mixed<T, C>(PhantomData<fn() -> (T, C)>);
 
 /// A mode that takes operands with these element types.
 pub trait Allows<Elements> {}
 
 impl<Elements: AllSame> Allows<Elements> for Uniform {}
 
-impl<Elements: AllWiden<C>, Output, C> Allows<Elements> for Mixed<Output, C> {}
+impl<Elements: AllWiden<C>, T, C> Allows<Elements> for Mixed<T, C> {}
 
 /// The types of a mode, whether or not it allows the operands': a mistake is reported once, by [`Allows`].
 pub trait Mode<Elements> {
@@ -34,8 +36,8 @@ impl<Elements: Leading> Mode<Elements> for Uniform {
     type Factor = Elements::Element;
 }
 
-impl<Elements, Output: Element, C: Compute> Mode<Elements> for Mixed<Output, C> {
-    type Output = Output;
+impl<Elements, T: Element, C: Compute> Mode<Elements> for Mixed<T, C> {
+    type Output = T;
     type Compute = C;
     type Factor = C;
 }

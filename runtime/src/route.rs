@@ -146,10 +146,6 @@ macro_rules! updates_in_loops {
                 O: Output + ?Sized,
                 E: Fills<E::Result, O::Shape>,
             {
-                #[cfg(feature = "cuda")]
-                if output.device().is_some() {
-                    return request.update(operands, output, &factors);
-                }
                 if fixed::update::<E, M, L, O, $all_fixed>(request, operands, output, factors) {
                     return Ok(());
                 }

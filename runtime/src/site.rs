@@ -59,7 +59,7 @@ pub trait Written: Notation {
 /// An equation whose products are known when compiling.
 #[diagnostic::on_unimplemented(
     message = "the products of this equation are not known when compiling",
-    label = "`products()` needs two or more operands, no `...`, and every extent",
+    label = "`products()` needs two or more operands, no `...`, and every extent as a literal",
     note = "declare them as in `einsum!(\"ij,j->i\"; i = 3, j = 4)`, or count at run time with `plan(&shapes)?.products()`"
 )]
 pub trait Counted {
@@ -107,6 +107,7 @@ pub trait Fills<Result, Shape> {
 }
 
 /// Stands for an equation that the compiler does not know: ranks are checked at run time, and results are `ArrayD`.
+#[derive(Clone, Copy, Debug)]
 pub struct Unchecked;
 
 impl Notation for Unchecked {

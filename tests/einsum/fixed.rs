@@ -166,6 +166,41 @@ fn partly_declared_extents_work_in_every_layout() -> Result<(), Error> {
 }
 
 #[test]
+fn constants_declare_extents() -> Result<(), Error> {
+    // The expansion has an item of this name.
+    const SITE: usize = 2;
+    einsum!(struct Gram = "eqi,eqj->eij"; q = 2 * SITE, i = SITE, j = 2);
+    let (gram, a) = (einfold::Einsum::<Gram>::new(), whole(&[5, 4, 2], 0));
+    assert_eq!(gram.eval((&a, &a))?.into_dyn(), plain_loop("eqi,eqj->eij", &[a.view(), a.view()]));
+    let wrong = whole(&[5, 3, 2], 0);
+    assert!(gram.eval((&wrong, &wrong)).is_err());
+
+    let m = [[1, 1], [0, 1]];
+    let power =
+        einsum!("ab,bc,cd,de,ef->af", m, m, m, m, m; a = SITE, b = SITE, c = SITE, d = SITE, e = SITE, f = SITE);
+    assert_eq!(power, [[1, 5], [0, 1]]);
+    Ok(())
+}
+
+#[test]
+fn a_long_batch_of_empty_results_ends_at_once() -> Result<(), Error> {
+    let (a, mut out) = (Array2::<f64>::zeros((1 << 50, 0)), Array2::zeros((1 << 50, 0)));
+    einsum!("ni,ni->ni"; i = 0).eval_into((&a, &a), &mut out)?;
+    assert_eq!(einsum!("ni,ni->ni", a, a; i = 0)?.dim(), (1 << 50, 0));
+    Ok(())
+}
+
+#[test]
+fn a_function_that_is_generic_over_the_element_takes_and_writes_a_single_one() -> Result<(), Error> {
+    fn add_scaled_sum<T: Element>(factor: T, x: &[T], mut total: T, one: T) -> Result<T, Error> {
+        einsum!(",i->").accumulate(one, (factor, x), one, &mut total)?;
+        Ok(total)
+    }
+    assert_eq!(add_scaled_sum(10, &[1, 2, 3], 5, 1)?, 65);
+    Ok(())
+}
+
+#[test]
 fn a_batch_may_be_summed_or_come_last() -> Result<(), Error> {
     let points: Vec<[f64; 3]> = (0..40).map(Filled::filled).collect();
     let x = [dynamic(&points), dynamic(&points)];

@@ -9,21 +9,37 @@ use std::collections::HashMap;
 
 use einfold_planner::{Equation, Label, Term};
 use proc_macro2::{Ident, Literal, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 
 use super::check::{Checked, counted};
+use super::parse::Value;
 
 /// The highest rank whose extents a type can state, and the highest that it can count.
 pub(super) const MAX_TYPED_RANK: usize = 8;
 const MAX_COUNTED_RANK: usize = 16;
 
+/// What many operands of fixed size lack to be planned when compiling.
+#[derive(Clone, Copy)]
+pub(super) enum Needs {
+    Extents,
+    Literals,
+}
+
+/// A label's declared extent: its literal, or the name of its constant.
+pub(super) fn declared_extent(checked: &Checked, label: Label) -> Option<TokenStream> {
+    checked.declared[label].as_ref().map(|value| match value {
+        Value::Literal(extent) => Literal::usize_unsuffixed(*extent).into_token_stream(),
+        Value::Constant(_) => format_ident!("__EXTENT_{label}").into_token_stream(),
+    })
+}
+
 /// Implements `Infers`, `Accepts` and `Fills` for the equation's type. `rt` is the run time's module.
-pub(super) fn bounds(checked: &Checked, name: &Ident, needs_extents: bool) -> TokenStream {
+pub(super) fn bounds(checked: &Checked, name: &Ident, needs: Option<Needs>) -> TokenStream {
     let equation = &checked.equation;
     let mut accepts = Chain::new(equation, "Operands");
-    let axes = accepts.operands(&checked.declared);
-    if needs_extents {
-        accepts.no_fixed_family();
+    let axes = accepts.operands(checked);
+    if let Some(needs) = needs {
+        accepts.no_fixed_family(needs);
     }
     let mut fills = Chain::new(equation, "Output");
     fills.output();
@@ -31,7 +47,7 @@ pub(super) fn bounds(checked: &Checked, name: &Ident, needs_extents: bool) -> To
     let stated = equation.output().labels.iter().rev().filter(|_| states_extents(equation, equation.output()));
     let result = stated.fold(quote!(rt::Point), |rest, &label| {
         // An extent of 1 in a type may still broadcast against one that is unknown.
-        let extent = match checked.declared[label].map(Literal::usize_unsuffixed) {
+        let extent = match declared_extent(checked, label) {
             Some(declared) => quote!(rt::Exactly<#declared>),
             None => combined(&axes, label, &quote!(And)).unwrap_or(quote!(rt::Unknown)),
         };
@@ -105,7 +121,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Requires the operands `__L` to fit, and returns their axes.
-    fn operands(&mut self, declared: &[Option<usize>]) -> Vec<Axis> {
+    fn operands(&mut self, checked: &Checked) -> Vec<Axis> {
         let (equation, mut axes) = (self.equation, Vec::<Axis>::new());
         let count = equation.inputs().len();
         let complaint = Complaint {
@@ -113,7 +129,7 @@ impl<'a> Chain<'a> {
             marked: &|term, _| term < count,
             help: "pass one operand for each term before `->`",
         };
-        self.one_of(&quote!(__L::Count), [count], None, &complaint);
+        self.one_of(&quote!(__L::Count), [Literal::usize_unsuffixed(count)], None, &complaint);
 
         let rests = std::iter::successors(Some(quote!(__L)), |rest| Some(quote!(<#rest as rt::Shapes>::Rest)));
         for ((operand, term), rest) in equation.inputs().iter().enumerate().zip(rests) {
@@ -121,8 +137,8 @@ impl<'a> Chain<'a> {
             self.rank(&shape, operand, term, &format!("operand {operand}"));
             for (axis, (&label, extent)) in term.labels.iter().zip(extents(equation, shape, term)).enumerate() {
                 let axis = Axis { label, at: (operand, axis), extent };
-                if let Some(declared) = declared[label] {
-                    self.as_declared(&axis, declared);
+                if let Some(value) = &checked.declared[label] {
+                    self.as_declared(&axis, value, declared_extent(checked, label));
                 } else if let Some(wanted) = combined(&axes, label, &quote!(Or)) {
                     self.as_earlier(&axis, &axes, &wanted);
                 }
@@ -132,8 +148,12 @@ impl<'a> Chain<'a> {
         axes
     }
 
-    fn as_declared(&mut self, axis: &Axis, declared: usize) {
+    fn as_declared(&mut self, axis: &Axis, value: &Value, extent: Option<TokenStream>) {
         let (name, (operand, position)) = (self.equation.name(axis.label), axis.at);
+        let declared = match value {
+            Value::Literal(extent) => extent.to_string(),
+            Value::Constant(expression) => format!("`{expression}`").replace('{', "{{").replace('}', "}}"),
+        };
         let complaint = Complaint {
             message: format!(
                 "label `{name}` is declared with extent {declared}, but has {{FOUND}} in operand {operand}"
@@ -141,7 +161,7 @@ impl<'a> Chain<'a> {
             marked: &|term, axis| (term, axis) == (operand, Some(position)),
             help: "change the declared extent, or pass an operand that has it",
         };
-        self.one_of(&axis.extent, [declared], None, &complaint);
+        self.one_of(&axis.extent, extent, None, &complaint);
     }
 
     fn as_earlier(&mut self, axis: &Axis, axes: &[Axis], wanted: &TokenStream) {
@@ -157,13 +177,19 @@ impl<'a> Chain<'a> {
     }
 
     /// Refuses operands that are all of fixed size, which would have to be planned from their types.
-    fn no_fixed_family(&mut self) {
+    fn no_fixed_family(&mut self, needs: Needs) {
         let count = self.equation.inputs().len();
-        let complaint = Complaint {
-            message: "with more than 4 operands of fixed size, `einsum!` needs every extent declared".into(),
-            marked: &|term, _| term < count,
-            help: "declare them after the operands, as in `; i = 3, j = 3`",
+        let (message, help) = match needs {
+            Needs::Extents => (
+                "with more than 4 operands of fixed size, `einsum!` needs every extent declared",
+                "declare them after the operands, as in `; i = 3, j = 3`",
+            ),
+            Needs::Literals => (
+                "with more than 5 operands of fixed size, `einsum!` needs every declared extent to be a literal",
+                "the macro searches for the path itself, and cannot read a constant",
+            ),
         };
+        let complaint = Complaint { message: message.into(), marked: &|term, _| term < count, help };
         let name = self.require(&quote!(Family), &quote!(__L::Family), &complaint);
         for family in [quote!(Dynamic), quote!(Partial), quote!(Numbers), quote!(OnDevice)] {
             self.allow(&name, &quote!(), &quote!(rt::#family));
@@ -200,14 +226,15 @@ impl<'a> Chain<'a> {
             },
         };
         let columns = (most == 1).then(|| quote!(<#shape as rt::Shape>::Columns));
-        self.one_of(&quote!(<#shape as rt::Shape>::Rank), labels..=most, columns, &complaint);
+        let ranks = (labels..=most).map(Literal::usize_unsuffixed);
+        self.one_of(&quote!(<#shape as rt::Shape>::Rank), ranks, columns, &complaint);
     }
 
     /// Requires a number to be unknown or `allowed`. Given a matrix's `columns`, a 2 also passes if that is 1.
     fn one_of(
         &mut self,
         found: &TokenStream,
-        allowed: impl IntoIterator<Item = usize>,
+        allowed: impl IntoIterator<Item = impl ToTokens>,
         columns: Option<TokenStream>,
         complaint: &Complaint<'_>,
     ) {
@@ -215,7 +242,7 @@ impl<'a> Chain<'a> {
         let name =
             self.require(&quote!(__Extra, const KNOWN: bool, const FOUND: usize), &quote!(#extra, #found), complaint);
         self.allow(&name, &quote!(__Extra), &quote!(__Extra, false, 0));
-        for number in allowed.into_iter().map(Literal::usize_unsuffixed) {
+        for number in allowed {
             self.allow(&name, &quote!(__Extra), &quote!(__Extra, true, #number));
         }
         if columns.is_some() {

@@ -2,7 +2,7 @@
 
 use einfold_planner::Equation;
 
-use super::parse::Call;
+use super::parse::{Call, Value};
 
 /// The longest tuple that the run time takes.
 const MAX_OPERANDS: usize = 16;
@@ -10,7 +10,18 @@ const MAX_OPERANDS: usize = 16;
 pub(super) struct Checked {
     pub(super) equation: Equation,
     /// For each label.
-    pub(super) declared: Vec<Option<usize>>,
+    pub(super) declared: Vec<Option<Value>>,
+}
+
+impl Checked {
+    /// The declared extents that the macro can read.
+    pub(super) fn literals(&self) -> Vec<Option<usize>> {
+        let literal = |value: &Option<Value>| match value {
+            Some(Value::Literal(extent)) => Some(*extent),
+            _ => None,
+        };
+        self.declared.iter().map(literal).collect()
+    }
 }
 
 pub(super) fn check(call: &Call) -> syn::Result<Checked> {
@@ -38,7 +49,7 @@ pub(super) fn check(call: &Call) -> syn::Result<Checked> {
     Ok(Checked { declared: declared(call, &equation)?, equation })
 }
 
-fn declared(call: &Call, equation: &Equation) -> syn::Result<Vec<Option<usize>>> {
+fn declared(call: &Call, equation: &Equation) -> syn::Result<Vec<Option<Value>>> {
     let mut declared = vec![None; equation.names().len()];
     for extent in &call.extents {
         let name = &extent.label;
@@ -48,7 +59,7 @@ fn declared(call: &Call, equation: &Equation) -> syn::Result<Vec<Option<usize>>>
                 format!("declared label `{name}` is not in the equation\n{shown}\nhelp: its labels are {names}");
             return Err(syn::Error::new(extent.span, message));
         };
-        if declared[label].replace(extent.value).is_some() {
+        if declared[label].replace(extent.value.clone()).is_some() {
             return Err(syn::Error::new(
                 extent.span,
                 format!("label `{name}` is declared twice\nhelp: remove one of them"),

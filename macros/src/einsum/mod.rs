@@ -10,6 +10,6 @@ use proc_macro2::TokenStream;
 pub(crate) fn expand(input: TokenStream) -> syn::Result<TokenStream> {
     let call: parse::Call = syn::parse2(input)?;
     let checked = check::check(&call)?;
-    let trees = einfold_planner::undominated_trees(&checked.equation, &checked.declared);
+    let trees = einfold_planner::undominated_trees(&checked.equation, &checked.literals());
     Ok(emit::emit(&call, &checked, &trees))
 }

@@ -1,10 +1,11 @@
 //! The macro's arguments.
 
-use proc_macro2::{Group, Ident, Span, TokenTree};
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
-use syn::{LitInt, LitStr, Token, token};
+use syn::{Expr, Lit, LitInt, LitStr, Token, token};
 
 pub(super) struct Call {
     /// `$crate`.
@@ -16,11 +17,18 @@ pub(super) struct Call {
     pub(super) extents: Punctuated<Extent, Token![,]>,
 }
 
-/// `label = 8`.
+/// `label = 8`, or `label = NODES`.
 pub(super) struct Extent {
     pub(super) label: String,
     pub(super) span: Span,
-    pub(super) value: usize,
+    pub(super) value: Value,
+}
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Literal(usize),
+    /// An expression, which only the compiler can evaluate.
+    Constant(TokenStream),
 }
 
 impl Parse for Call {
@@ -50,12 +58,17 @@ impl Parse for Extent {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let malformed = |error: syn::Error| {
             let message =
-                "this is not a declared extent\nhelp: write a label and an integer literal, as in `; i = 3, j = 4`";
+                "this is not a declared extent\nhelp: write a label and a constant `usize`, as in `; i = 3, j = N`";
             syn::Error::new(error.span(), message)
         };
         let label = Ident::parse_any(input).map_err(malformed)?;
         input.parse::<Token![=]>().map_err(malformed)?;
-        let value = input.parse::<LitInt>().and_then(|literal| literal.base10_parse()).map_err(malformed)?;
+        let tokens = input.parse::<Expr>().map_err(malformed)?.into_token_stream();
+        let value = if syn::parse2::<Lit>(tokens.clone()).is_ok() {
+            Value::Literal(syn::parse2::<LitInt>(tokens).and_then(|literal| literal.base10_parse()).map_err(malformed)?)
+        } else {
+            Value::Constant(tokens)
+        };
         Ok(Self { label: label.unraw().to_string(), span: label.span(), value })
     }
 }

@@ -3,6 +3,7 @@
 use super::shape::{Axis, Exactly, Point, Unknown};
 use super::{Operand, Output, by_deref};
 use crate::Element;
+use crate::element::{IsElement, Sealed, Wrapped};
 
 /// An element, or an array of these.
 pub trait Nested {
@@ -79,16 +80,10 @@ rows! {
 
 by_deref!([A: Nested] Vec<A> => [A], mut [A: Nested]);
 
-/// Stands for an element type. No other crate can implement [`IsElement`] for it, which is how the compiler knows that
-/// the impl below does not overlap with the one for references.
-pub struct Wrapped<T>(std::marker::PhantomData<T>);
-
-pub trait IsElement {}
-
 // One impl for all element types lets a literal take the type of the other operands.
 // SAFETY: it is its own only element.
 #[diagnostic::do_not_recommend]
-unsafe impl<T: Element> Operand for T
+unsafe impl<T: Sealed> Operand for T
 where
     Wrapped<T>: IsElement,
 {
@@ -108,7 +103,7 @@ where
 
 // SAFETY: as above.
 #[diagnostic::do_not_recommend]
-unsafe impl<T: Element> Output for T
+unsafe impl<T: Sealed> Output for T
 where
     Wrapped<T>: IsElement,
 {

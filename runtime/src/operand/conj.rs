@@ -4,6 +4,7 @@ use super::Operand;
 
 /// An operand that may be read as its complex conjugate. See [`conj`].
 #[derive(Clone, Copy, Debug)]
+#[must_use = "it changes how an einsum reads the operand, and not the operand"]
 pub struct Conj<O> {
     operand: O,
     conjugated: bool,
@@ -53,7 +54,6 @@ unsafe impl<O: Operand> Operand for Conj<O> {
         self.operand.is_column()
     }
 
-    #[cfg(feature = "cuda")]
     #[inline]
     fn device(&self) -> Option<&crate::cuda::Device> {
         self.operand.device()

@@ -9,7 +9,7 @@ use crate::element::Sealed as _;
 /// The operands of one call: a tuple of up to 16 [`Operand`]s, or a slice, array or `Vec` of them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of operands",
-    label = "pass a tuple such as `(&a, &b)`, or `(&a,)` for one operand, or a slice"
+    label = "pass a tuple of up to 16 such as `(&a, &b)`, or `(&a,)` for one operand, or a slice"
 )]
 pub trait Operands: Sealed {
     /// The operands' shapes, as far as the compiler knows them.

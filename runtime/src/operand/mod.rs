@@ -11,7 +11,6 @@ mod ndarray;
 pub(crate) mod shape;
 mod slice;
 
-pub(crate) use array::{IsElement, Wrapped};
 pub use conj::{Conj, conj, conj_if};
 pub(crate) use list::{MAX_TUPLE, for_each_tuple};
 pub use list::{Operands, Visitor};
@@ -53,6 +52,8 @@ use crate::Element;
 /// # Safety
 /// While the value is borrowed, its methods always give the same answers, and for every index within the extents,
 /// [`origin`](Self::origin) moved by the strides points to an aligned, initialised element that nothing writes.
+/// That is in the host's memory, unless [`device`](Self::device) names a GPU. [`is_column`](Self::is_column) is true
+/// only with two axes, the second of extent 1.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an einsum operand",
     label = "pass an ndarray, a nested array, a slice or `einfold::view(&data, shape)?`, or implement `Operand`",
@@ -83,9 +84,8 @@ pub unsafe trait Operand {
         false
     }
 
-    /// The GPU whose memory [`origin`](Self::origin) points into, if it is not the host's. A type that wraps a tensor on
-    /// one must pass this on, and its `Shape`.
-    #[cfg(feature = "cuda")]
+    /// The GPU whose memory [`origin`](Self::origin) points into, if it is not the host's. A type that wraps another
+    /// operand passes this on, and its `Shape`.
     #[inline]
     fn device(&self) -> Option<&crate::cuda::Device> {
         None
@@ -94,9 +94,41 @@ pub unsafe trait Operand {
 
 /// A tensor that einfold can write where it lies.
 ///
+/// ```
+/// use einfold::{Operand, Output, einsum, ndarray::Ix1};
+///
+/// struct Colour([f32; 4]);
+///
+/// // SAFETY: red, green and blue are the first three of its own four elements.
+/// unsafe impl Operand for Colour {
+///     type Element = f32;
+///     type Shape = Ix1;
+///
+///     fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
+///         std::iter::once((3, 1))
+///     }
+///
+///     fn origin(&self) -> *const f32 {
+///         self.0.as_ptr()
+///     }
+/// }
+///
+/// // SAFETY: as above.
+/// unsafe impl Output for Colour {
+///     fn origin_mut(&mut self) -> *mut f32 {
+///         self.0.as_mut_ptr()
+///     }
+/// }
+///
+/// let mut colour = Colour([0.0, 0.0, 0.0, 1.0]);
+/// einsum!(",c->c").eval_into((0.5, [1.0, 0.5, 0.0]), &mut colour)?;
+/// assert_eq!(colour.0, [0.5, 0.25, 0.0, 1.0]);
+/// # Ok::<(), einfold::Error>(())
+/// ```
+///
 /// # Safety
-/// Different indices reach different elements, and nothing else reads or writes them while the value is borrowed.
-/// It is not conjugated.
+/// [`origin_mut`](Self::origin_mut) allows writing every element. Different indices reach different elements, and
+/// nothing else reads or writes them while the value is borrowed. It is not conjugated.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take the result of an einsum",
     label = "pass `&mut` of an ndarray, a mutable view, a nested array, a slice or `einfold::view_mut(&mut data, shape)?`"
@@ -135,7 +167,6 @@ macro_rules! by_deref {
                 <$target as $crate::Operand>::is_column(self)
             }
 
-            #[cfg(feature = "cuda")]
             #[inline]
             fn device(&self) -> Option<&$crate::cuda::Device> {
                 <$target as $crate::Operand>::device(self)

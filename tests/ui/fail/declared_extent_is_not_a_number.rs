@@ -1,5 +1,5 @@
 use einfold::einsum;
 
 fn main() {
-    let _ = einsum!("ij->"; i = N);
+    let _ = einsum!("ij->"; i = 2.5);
 }

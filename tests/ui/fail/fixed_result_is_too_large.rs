@@ -1,5 +1,5 @@
 use einfold::einsum;
 
 fn main() {
-    let _ = einsum!("i,j->ij", [1.0; 100], [1.0; 100]);
+    let _ = einsum!("i->i", [1.0_f64; 8193]);
 }

@@ -24,7 +24,7 @@ fn square<N: Element>(a: &Array2<N>) -> Result<Array2<N>, Error> {
 }
 
 fn scaled<T: Element>(a: &Array2<T>, factor: T) -> Result<Array2<T>, Error> {
-    einsum!("ij,->ij", a, einfold::view(&[factor], ())?)
+    einsum!("ij,->ij", a, factor)
 }
 
 fn main() -> Result<(), Error> {

@@ -1,0 +1,6 @@
+use einfold::einsum;
+
+#[deny(unused_must_use)]
+fn main() {
+    einsum!("ij->ji");
+}
