@@ -111,6 +111,10 @@ where
     }
 
     let mut value = MaybeUninit::<F::Value>::uninit();
+    const {
+        let program = For::<E, M, L, NewValue<F, E::Result, M::Output>>::PROGRAM;
+        assert!(size_of::<F::Value>() == program.result_elements.saturating_mul(size_of::<M::Output>()));
+    }
     // SAFETY: `Plain` says that the value is the dense elements that the program writes, and it writes them all.
     unsafe {
         fill::<For<E, M, L, NewValue<F, E::Result, M::Output>>, M::Output>(

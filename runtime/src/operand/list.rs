@@ -99,7 +99,7 @@ sequences! {
     [const N: usize] [O; N];
 }
 
-impl<L: ?Sized> Sealed for &L {}
+impl<L: Sealed + ?Sized> Sealed for &L {}
 
 #[diagnostic::do_not_recommend]
 impl<L: Operands + ?Sized> Operands for &L {

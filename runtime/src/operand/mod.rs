@@ -53,7 +53,7 @@ use crate::Element;
 /// While the value is borrowed, its methods always give the same answers, and for every index within the extents,
 /// [`origin`](Self::origin) moved by the strides points to an aligned, initialised element that nothing writes.
 /// That is in the host's memory, unless [`device`](Self::device) names a GPU. [`is_column`](Self::is_column) is true
-/// only with two axes, the second of extent 1.
+/// only with two axes, the second of extent 1. [`axes`](Self::axes) gives as many as its `len` says.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an einsum operand",
     label = "pass an ndarray, a nested array, a slice or `einfold::view(&data, shape)?`, or implement `Operand`",

@@ -38,7 +38,7 @@ pub fn view<T, D: Dimension>(data: &[T], shape: impl IntoDimension<Dim = D>) -> 
     dense(shape.into_dimension(), data.len(), |shape| ArrayView::from_shape(shape, data))
 }
 
-/// As [`view`], for an output.
+/// As [`view`], whose example shows both, for an output.
 ///
 /// # Errors
 /// If the shape does not have exactly the slice's elements.
