@@ -1,25 +1,34 @@
-//! Why a job cannot go on.
+//! Why the ranks could not do their work.
 
-/// Why a job cannot go on.
+/// Why the ranks could not do their work.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
     #[error(transparent)]
     Einfold(#[from] einfold::Error),
-    #[error("MPI has been started before in this process")]
+    #[error("rank {rank} has failed: {cause}")]
+    OtherRank { rank: usize, cause: String },
+    #[error("MPI has been started before in this process: give its communicator to `Job::new`")]
     Started,
-    #[error("this MPI library does not allow other threads beside it")]
+    #[error(
+        "MPI does not allow other threads beside it: \
+         start it with `mpi::initialize_with_threading(Threading::Funneled)`, in a library that supports that"
+    )]
     Threads,
     #[error(
         "ranks 0 and {rank} have different plans or element types; \
          a timed search differs between ranks, so make its plan with `Job::share_plan`"
     )]
     DifferentPlans { rank: usize },
-    #[error("rank 0 {first}, but rank {rank} {other}: one of them has failed, or skipped a call")]
+    #[error("rank 0 {first}, but rank {rank} {other}: one of them has skipped a call")]
     OutOfStep { first: &'static str, rank: usize, other: &'static str },
-    #[error("an earlier call has failed on this rank, so the job cannot go on")]
-    AfterFailure,
+}
+
+impl From<einfold::EquationError> for Error {
+    fn from(error: einfold::EquationError) -> Self {
+        Self::Einfold(error.into())
+    }
 }
 
 impl std::fmt::Debug for Error {

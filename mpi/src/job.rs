@@ -1,16 +1,18 @@
 //! What the ranks do together.
 
-use std::cell::Cell;
+use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::marker::PhantomData;
 
 use einfold::ndarray::ArrayD;
 use einfold::{Call, Compute, Element, Equation, Operand, Plan, Scaled, Widens};
+use mpi::Threading;
 use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
+use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence};
 
 use crate::Error;
-use crate::roll_call::{Point, roll_call};
+use crate::roll_call::{Point, agree, broadcast, roll_call};
 
 /// The elements of one message. A sum thus needs no second result, and its count fits MPI's `int`.
 const MESSAGE: usize = 1 << 13;
@@ -20,18 +22,41 @@ pub trait Summed: Compute + Equivalence + Default {}
 
 impl<T: Compute + Equivalence + Default> Summed for T {}
 
-/// All ranks, as one of them sees them. Every rank must make the same calls in the same order. After one has
-/// failed, so do all later ones.
+/// The ranks of a communicator, as one of them sees them. Every rank must make the same calls in the same order. A call
+/// that fails on one rank fails on all, and they can then go on.
+///
+/// [`run`](crate::run) gives one. A program that starts MPI itself makes its own:
+///
+/// ```no_run
+/// use einfold::Plan;
+/// use einfold_mpi::mpi::{self, Threading, topology::Color, traits::Communicator};
+///
+/// let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).unwrap();
+/// let world = universe.world();
+/// let pair = world.split_by_color(Color::with_value(world.rank() / 2)).unwrap();
+///
+/// let job = einfold_mpi::Job::new(&pair)?;
+/// let plan = Plan::builder(&"i,i->".parse()?, &[[3], [3]]).sliced(["i"]).build()?;
+/// assert_eq!(job.eval(&plan, &[[1, 2, 3], [1, 10, 100]])?[[]], 321);
+/// # Ok::<(), einfold_mpi::Error>(())
+/// ```
 pub struct Job {
-    /// A copy of the world, so that the caller's own messages never mix with these.
+    /// A copy of the caller's communicator, so that its own messages never mix with these.
     ranks: SimpleCommunicator,
-    /// Whether a call has failed. The others may still wait in it, so a later call would pair with the wrong one of theirs.
-    failed: Cell<bool>,
+    /// Only one thread may call MPI, and some libraries' handles are integers, which could pass to any.
+    thread: PhantomData<*const ()>,
 }
 
 impl Job {
-    pub(crate) fn new(ranks: SimpleCommunicator) -> Self {
-        Self { ranks, failed: Cell::new(false) }
+    /// A job for the ranks of a communicator, all of which must call this. Drop it before MPI ends.
+    ///
+    /// # Errors
+    /// If MPI was started with `Threading::Single`, as `mpi::initialize` does: rayon's threads run beside it.
+    pub fn new(ranks: &SimpleCommunicator) -> Result<Self, Error> {
+        if mpi::environment::threading_support() < Threading::Funneled {
+            return Err(Error::Threads);
+        }
+        Ok(Self { ranks: ranks.duplicate(), thread: PhantomData })
     }
 
     /// This rank's number, from 0.
@@ -47,37 +72,30 @@ impl Job {
     /// Calls `build` on rank 0 alone, and gives its plan to every rank.
     ///
     /// # Errors
-    /// What `build` returns. Also if the plan is not for this rank's equation and shapes, or a rank is at another call.
+    /// What `build` returns. Also if the plan is not for each rank's equation and shapes, or a rank is at another call.
     pub fn share_plan(
         &self,
         equation: &Equation,
         shapes: &[impl AsRef<[usize]>],
         build: impl FnOnce() -> Result<Plan, einfold::Error>,
     ) -> Result<Plan, Error> {
-        self.call(|| {
-            let mut text = if self.rank() == 0 { build()?.to_json().into_bytes() } else { Vec::new() };
-            let length = roll_call(&self.ranks, Point::Share, text.len() as i64)?[0];
-            text.resize(length as usize, 0);
-            self.ranks.process_at_rank(0).broadcast_into(&mut text[..]);
-            Ok(Plan::from_json(&String::from_utf8_lossy(&text), equation, shapes)?)
-        })
+        let built = agree(&self.ranks, Point::Share, (self.rank() == 0).then(build).transpose())?;
+        let text = broadcast(&self.ranks, 0, built.as_ref().map(Plan::to_json));
+        agree(&self.ranks, Point::Share, Plan::from_json(&text, equation, shapes))
     }
 
     /// Evaluates this rank's share of the slices on its rayon pool, and gives every rank the whole result. All must
     /// pass the same values. Halves give `f32`, in which they are summed.
     ///
     /// # Errors
-    /// As for [`Plan::eval`]. Also if the ranks' plans differ, or a rank is at another call.
+    /// As for [`Plan::eval`], on any rank. Also if the ranks' plans differ, or a rank is at another call.
     pub fn eval<O, C>(&self, plan: &Plan, operands: &[O]) -> Result<ArrayD<C>, Error>
     where
         O: Operand<Element: Element<Compute = C> + Widens<C>>,
         C: Summed,
     {
-        self.call(|| {
-            let part = self.begin::<C>(plan, false)?.map(|part| part.mixed::<C, C>().eval(operands)).transpose()?;
-            roll_call(&self.ranks, Point::Sum, 0)?;
-            Ok(self.sum(plan, part))
-        })
+        let part = self.evaluate_part::<C, _>(plan, false, |part| part.mixed::<C, C>().eval(operands))?;
+        Ok(self.sum(plan, part))
     }
 
     /// The same with a separate exponent, as [`Plan::eval_scaled`] has.
@@ -90,25 +108,20 @@ impl Job {
         C: Summed,
     {
         const OF_ZERO: i64 = i64::MIN;
-        self.call(|| {
-            let part = self.begin::<C>(plan, true)?.map(|part| part.eval_scaled(operands)).transpose()?;
-            let part = part.filter(|part| part.mantissa.iter().any(|&value| value != C::default()));
-            let exponents = roll_call(&self.ranks, Point::Sum, part.as_ref().map_or(OF_ZERO, |part| part.exponent))?;
-            let exponent = exponents.into_iter().filter(|&exponent| exponent != OF_ZERO).max().unwrap_or(0);
-            Ok(Scaled { mantissa: self.sum(plan, part.map(|part| part.into_mantissa_for(exponent))), exponent })
-        })
+        let part = self.evaluate_part::<C, _>(plan, true, |part| part.eval_scaled(operands))?;
+        let part = part.filter(|part| part.mantissa.iter().any(|&value| value != C::default()));
+        let exponents = roll_call(&self.ranks, Point::Sum, part.as_ref().map_or(OF_ZERO, |part| part.exponent))?;
+        let exponent = exponents.into_iter().filter(|&exponent| exponent != OF_ZERO).max().unwrap_or(0);
+        Ok(Scaled { mantissa: self.sum(plan, part.map(|part| part.into_mantissa_for(exponent))), exponent })
     }
 
-    fn call<R>(&self, work: impl FnOnce() -> Result<R, Error>) -> Result<R, Error> {
-        // It stays set if the work fails or panics.
-        if self.failed.replace(true) {
-            return Err(Error::AfterFailure);
-        }
-        work().inspect(|_| self.failed.set(false))
-    }
-
-    /// Checks that all ranks mean the same evaluation, and gives this one's slices, if there are enough for it.
-    fn begin<'a, C>(&self, plan: &'a Plan, scaled: bool) -> Result<Option<Call<'a>>, Error> {
+    /// Checks that all ranks mean the same evaluation, and evaluates this one's slices, if there are enough for it.
+    fn evaluate_part<C, R>(
+        &self,
+        plan: &Plan,
+        scaled: bool,
+        evaluate: impl FnOnce(Call<'_>) -> Result<R, einfold::Error>,
+    ) -> Result<Option<R>, Error> {
         let mut hasher = DefaultHasher::new();
         (plan.equation(), plan.shapes(), plan.path(), plan.sliced(), std::any::type_name::<C>(), scaled)
             .hash(&mut hasher);
@@ -118,7 +131,7 @@ impl Job {
         }
         let bound = |rank: usize| (u128::from(plan.slices()) * rank as u128).div_ceil(self.ranks() as u128) as u64;
         let slices = bound(self.rank())..bound(self.rank() + 1);
-        Ok((!slices.is_empty()).then(|| plan.part(slices)).transpose()?)
+        agree(&self.ranks, Point::Sum, (!slices.is_empty()).then(|| evaluate(plan.part(slices)?)).transpose())
     }
 
     /// The sum of all ranks' parts, where none stands for zeros.
@@ -133,5 +146,11 @@ impl Job {
 
     pub(crate) fn finish(&self) -> Result<(), Error> {
         roll_call(&self.ranks, Point::Finish, 0).map(drop)
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("rank", &self.rank()).field("ranks", &self.ranks()).finish()
     }
 }

@@ -3,18 +3,19 @@
 //! Every rank runs the same program, as under `mpirun -n 2`:
 //!
 //! ```no_run
-//! use einfold::{Equation, Plan, ndarray::Array2};
+//! use einfold::{Plan, ndarray::Array2};
 //!
 //! fn main() -> Result<(), einfold_mpi::Error> {
 //!     einfold_mpi::run(|job| {
-//!         let equation: Equation = "ab,bc,ca->".parse().map_err(einfold::Error::from)?;
-//!         let plan = Plan::builder(&equation, &[[1000, 1000]; 3]).memory_limit(1 << 20).build()?;
+//!         let plan = Plan::builder(&"ab,bc,ca->".parse()?, &[[1000, 1000]; 3]).memory_limit(1 << 20).build()?;
 //!         let trace = job.eval(&plan, &vec![Array2::<f64>::ones((1000, 1000)); 3])?;
 //!         assert_eq!(trace[[]], 1e9);
 //!         Ok(())
 //!     })
 //! }
 //! ```
+//!
+//! A program that starts MPI itself gives one of its communicators to [`Job::new`].
 
 mod error;
 mod job;
@@ -23,6 +24,8 @@ mod roll_call;
 pub use error::Error;
 pub use job::{Job, Summed};
 pub use mpi;
+
+use std::mem::ManuallyDrop;
 
 use mpi::Threading;
 use mpi::topology::{Communicator, SimpleCommunicator};
@@ -37,19 +40,16 @@ use mpi::topology::{Communicator, SimpleCommunicator};
 /// What `work` returns. Also if MPI has been started before, or another rank still waits for this one.
 pub fn run<R, E: From<Error>>(work: impl FnOnce(&Job) -> Result<R, E>) -> Result<R, E> {
     // Only this thread calls MPI, but rayon's run beside it.
-    let (universe, threading) = mpi::initialize_with_threading(Threading::Funneled).ok_or(Error::Started)?;
+    let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).ok_or(Error::Started)?;
     // Dropping it finalises MPI, which after a failure would wait for ranks that wait for this one.
-    let universe = std::mem::ManuallyDrop::new(universe);
+    let universe = ManuallyDrop::new(universe);
     // SAFETY: the handler takes no arguments and does not unwind.
     unsafe { libc::atexit(abort_unless_finalized) };
-    if threading < Threading::Funneled {
-        return Err(Error::Threads.into());
-    }
-    let job = std::mem::ManuallyDrop::new(Job::new(universe.world().duplicate()));
+    let job = ManuallyDrop::new(Job::new(&universe.world())?);
     let result = work(&job)?;
     job.finish()?;
-    drop(std::mem::ManuallyDrop::into_inner(job));
-    drop(std::mem::ManuallyDrop::into_inner(universe));
+    drop(ManuallyDrop::into_inner(job));
+    drop(ManuallyDrop::into_inner(universe));
     Ok(result)
 }
 

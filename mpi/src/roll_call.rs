@@ -1,8 +1,8 @@
-//! The one exchange with which all communication begins. Ranks that have come to different calls thus still meet, and
-//! all get an error where they would have waited for ever or added up the wrong things.
+//! The one exchange with which all communication begins. Ranks that have failed, or have come to different calls, thus
+//! still meet, and all get an error where they would have waited for ever or added up the wrong things.
 
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives};
+use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 
 use crate::Error;
 
@@ -26,4 +26,23 @@ pub(crate) fn roll_call(ranks: &SimpleCommunicator, point: Point, value: i64) ->
         Some(rank) => Err(Error::OutOfStep { first: name(0), rank, other: name(rank) }),
         None => Ok(answers.iter().map(|answer| answer[1]).collect()),
     }
+}
+
+/// This rank's value, if every rank has one. Otherwise its own error, or that of the first rank that has failed.
+pub(crate) fn agree<T>(ranks: &SimpleCommunicator, point: Point, own: Result<T, einfold::Error>) -> Result<T, Error> {
+    let Some(rank) = roll_call(ranks, point, own.is_err().into())?.iter().position(|&failed| failed != 0) else {
+        return Ok(own?);
+    };
+    let cause = broadcast(ranks, rank, own.as_ref().err().map(ToString::to_string));
+    Err(own.map_or_else(Error::Einfold, |_| Error::OtherRank { rank, cause }))
+}
+
+/// The text of rank `root`. It follows a roll call.
+pub(crate) fn broadcast(ranks: &SimpleCommunicator, root: usize, text: Option<String>) -> String {
+    let (root, mut bytes) = (ranks.process_at_rank(root as i32), text.unwrap_or_default().into_bytes());
+    let mut length = bytes.len();
+    root.broadcast_into(&mut length);
+    bytes.resize(length, 0);
+    root.broadcast_into(&mut bytes[..]);
+    String::from_utf8(bytes).expect("it was a string")
 }

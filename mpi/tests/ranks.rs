@@ -7,6 +7,8 @@ use einfold::half::f16;
 use einfold::ndarray::{Array1, Array2, array};
 use einfold::num_complex::c64;
 use einfold::{Equation, Plan};
+use einfold_mpi::mpi::topology::{Color, Communicator};
+use einfold_mpi::mpi::{self, Threading};
 use einfold_mpi::{Error, Job};
 
 /// What `mpirun` exits with when its time is up.
@@ -36,13 +38,19 @@ fn ranks_give_what_one_process_gives() {
 }
 
 #[test]
+fn a_job_on_the_programs_own_communicator_goes_on_after_an_error() {
+    let (code, text) = mpirun(3, "own");
+    assert!(code == 0 && text.matches("all sums are right").count() == 3, "{text}");
+}
+
+#[test]
 fn a_failing_rank_ends_the_job_with_its_cause_and_no_result() {
     let scenes = [
         ("error", "but the plan was made for [4]"),
         ("panic", "this rank gives up"),
         ("plans", "ranks 0 and 1 have different plans"),
         ("early", "rank 0 begins an evaluation, but rank 1 has finished"),
-        ("ignored", "rank 0 has its slices' sum, but rank 1 has finished"),
+        ("single", "MPI does not allow other threads"),
     ];
     for (scene, cause) in scenes {
         let (code, text) = mpirun(2, scene);
@@ -54,7 +62,12 @@ fn a_failing_rank_ends_the_job_with_its_cause_and_no_result() {
 #[ignore = "the other tests run it under mpirun"]
 fn rank() -> Result<(), Error> {
     let Ok(scene) = std::env::var("SCENE") else { return Ok(()) };
-    einfold_mpi::run(|job| if scene == "sums" { sums(job) } else { fails(job, &scene) })
+    match &*scene {
+        "sums" => einfold_mpi::run(sums),
+        "own" => own_communicator(),
+        "single" => Job::new(&mpi::initialize().unwrap().world()).map(drop),
+        _ => einfold_mpi::run(|job| fails(job, &scene)),
+    }
 }
 
 fn parse(equation: &str) -> Equation {
@@ -82,18 +95,39 @@ fn sums(job: &Job) -> Result<(), Error> {
     Ok(())
 }
 
+/// Ranks 0 and 1 are one job, and rank 2 another.
+fn own_communicator() -> Result<(), Error> {
+    let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).unwrap();
+    let pair = universe.world().split_by_color(Color::with_value(universe.world().rank() / 2)).unwrap();
+    let job = Job::new(&pair)?;
+    assert_eq!(einfold_mpi::run(|_| Ok(())), Err(Error::Started));
+
+    let (equation, last) = (parse("i->"), job.ranks() - 1);
+    let build = |length: usize| Plan::builder(&equation, &[[length]]).sliced(["i"]).build();
+    let length = if job.rank() == last { 5 } else { 4 };
+    let failures = [
+        (0, job.share_plan(&equation, &[[4]], || Plan::new(&equation, &[[4, 4]])).unwrap_err()),
+        (last, job.share_plan(&equation, &[[length]], || build(4)).unwrap_err()),
+        (last, job.eval(&build(4)?, &[vec![1.0; length]]).unwrap_err()),
+        (last, job.eval_scaled(&build(4)?, &[vec![1.0; length]]).unwrap_err()),
+    ];
+    for (failed, error) in failures {
+        match error {
+            Error::OtherRank { rank, cause } => assert!(rank == failed && rank != job.rank() && !cause.is_empty()),
+            error => assert!(matches!(error, Error::Einfold(_)) && job.rank() == failed, "{error}"),
+        }
+    }
+    sums(&job)
+}
+
 fn fails(job: &Job, scene: &str) -> Result<(), Error> {
     let scene = if job.rank() == 1 { scene } else { "" };
     let sliced = if scene == "plans" { None } else { Some("i") };
     let plan = Plan::builder(&parse("i->"), &[[4]]).sliced(sliced).build()?;
-    let operands = [vec![1.0; if matches!(scene, "error" | "ignored") { 5 } else { 4 }]];
+    let operands = [vec![1.0; if scene == "error" { 5 } else { 4 }]];
     match scene {
         "panic" => panic!("this rank gives up"),
         "early" => {}
-        "ignored" => {
-            assert!(job.eval(&plan, &operands).is_err());
-            assert!(matches!(job.eval(&plan, &[vec![1.0; 4]]), Err(Error::AfterFailure)));
-        }
         _ => println!("the sum is {}", job.eval(&plan, &operands)?),
     }
     Ok(())
