@@ -1,0 +1,28 @@
+//! Makes a test of each Rust block in the manual. `tests/manual.rs` checks that no page is missing here.
+
+#![cfg(all(feature = "cuda", feature = "faer", feature = "half", feature = "nalgebra", feature = "serde"))]
+
+macro_rules! pages {
+    ($($name:ident = $path:literal;)*) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme = "../README.md";
+    changelog = "../CHANGELOG.md";
+    architecture = "../docs/architecture.md";
+    command = "../docs/command.md";
+    cuda = "../docs/cuda.md";
+    dispatch = "../docs/dispatch.md";
+    einsum = "../docs/einsum.md";
+    networks = "../docs/networks.md";
+    notation = "../docs/notation.md";
+    numpy = "../docs/numpy.md";
+    operands = "../docs/operands.md";
+    paths = "../docs/paths.md";
+    performance = "../docs/performance.md";
+    self_tuning = "../docs/self-tuning.md";
+    tuning = "../docs/tuning.md";
+}
