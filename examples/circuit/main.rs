@@ -5,14 +5,16 @@
 
 mod circuit;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use circuit::Circuit;
 use einfold::ndarray::ArrayD;
 use einfold::num_complex::Complex64;
 use einfold::{Context, Plan};
+use peak_alloc::PeakAlloc;
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
 
 /// A state vector of more would take over 1 GiB.
 const MOST_QUBITS: usize = 26;
@@ -45,10 +47,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 /// The amplitude. It prints the most heap memory that the call takes, which also compiles the kernels.
 fn evaluate(name: &str, plan: &Plan, tensors: &[ArrayD<Complex64>]) -> Result<Complex64, einfold::Error> {
-    let (context, start, before) = (Context::new(), Instant::now(), HEAP.now.load(Relaxed));
-    HEAP.peak.store(before, Relaxed);
+    let (context, start, before) = (Context::new(), Instant::now(), HEAP.current_usage());
+    HEAP.reset_peak_usage();
     let amplitude = plan.call().in_context(&context).eval(tensors)?[[]];
-    let (time, peak) = (start.elapsed(), (HEAP.peak.load(Relaxed) - before) as usize);
+    let (time, peak) = (start.elapsed(), HEAP.peak_usage() - before);
     let (products, stated) = (plan.products().unwrap_or(0) as f64, plan.peak_bytes().unwrap_or(0));
     println!(
         "{name:>12}: {amplitude:.12e} in {time:.2?}, {products:.2e} products, peak {stated} bytes, measured {peak}"
@@ -74,29 +76,4 @@ fn state_vector(circuit: &Circuit) -> Vec<Complex64> {
         }
     }
     state
-}
-
-/// The system's allocator, with a count of its bytes.
-struct Heap {
-    now: AtomicIsize,
-    peak: AtomicIsize,
-}
-
-#[global_allocator]
-static HEAP: Heap = Heap { now: AtomicIsize::new(0), peak: AtomicIsize::new(0) };
-
-// SAFETY: it hands every request on.
-unsafe impl GlobalAlloc for Heap {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let bytes = layout.size() as isize;
-        self.peak.fetch_max(self.now.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        // SAFETY: the caller's own conditions.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
-        self.now.fetch_sub(layout.size() as isize, Relaxed);
-        // SAFETY: the caller's own conditions.
-        unsafe { System.dealloc(address, layout) }
-    }
 }
