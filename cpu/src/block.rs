@@ -6,7 +6,7 @@ use crate::mover::Mover;
 use crate::packing::{Move, Packing, Part, seen};
 use crate::step::{A, B, OUT};
 use crate::table::{Loop, add, merge, table};
-use crate::tile::{Depth, Offsets, Pass, Shape};
+use crate::tile::{self, Depth, Offsets, Pass, Shape};
 use crate::{Form, Update};
 
 pub(crate) struct Block {
@@ -59,6 +59,11 @@ impl Block {
         self.passes.first().filter(|_| self.passes.len() == 1)
     }
 
+    /// Into how many interleaved sums each pass parts its depth.
+    pub(crate) fn ways(&self) -> impl Iterator<Item = usize> {
+        self.passes.iter().map(|pass| pass.depth.ways)
+    }
+
     /// The spare buffer that its moves need.
     pub(crate) fn spare_bytes(&self) -> usize {
         self.pack.iter().chain([&self.unpack, &self.copy]).map(|mover| mover.spare_bytes).max().unwrap_or(0)
@@ -109,6 +114,8 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
     let (batches, columns) = (groups(Role::Batch, 1), groups(Role::Column, geometry.tile[1]));
     let fold = geometry.form == Form::Dot;
     let depth = if fold { depth_along_lanes(&parts[0], width) } else { depth_across_lanes(&parts[0]) };
+    // It goes by a whole block, so that those at an edge of the depth do the same.
+    let interleaves = blocking.size(Role::Depth) >= tile::INTERLEAVED_STEPS * if fold { width } else { 1 };
     let far_output = !blocking.packed[OUT] && geometry.bytes(OUT) > blocking.blocks.middle_bytes as f64;
 
     let (mut passes, mut all_work) = (Vec::new(), 0);
@@ -136,7 +143,7 @@ fn passes(packing: &Packing<'_>, parts: &[Part]) -> (Vec<Pass>, usize) {
                     batches: batches.offsets.clone(),
                     rows: rows.offsets,
                     columns: columns.offsets.clone(),
-                    depth: depth.clone(),
+                    depth: Depth { ways: if interleaves { tile::ways(sums) } else { 1 }, ..depth.clone() },
                     partial_bytes: lanes * size,
                     fold,
                     ones: geometry.unary,
@@ -208,6 +215,7 @@ fn depth_along_lanes(part: &Part, width: usize) -> Depth {
         step: lane.at(width),
         whole: lane.extent / width,
         partial: usize::from(!lane.extent.is_multiple_of(width)),
+        ways: 1,
     }
 }
 
@@ -218,5 +226,5 @@ fn depth_across_lanes(part: &Part) -> Depth {
     merge(&mut loops);
     let inner = (0..loops.len()).min_by_key(|&index| LONG.saturating_sub(loops[index].extent));
     let inner = inner.map_or(Loop { extent: 1, strides: [0; 3] }, |index| loops.remove(index));
-    Depth { runs: table([0; 3], loops), step: inner.strides, whole: inner.extent, partial: 0 }
+    Depth { runs: table([0; 3], loops), step: inner.strides, whole: inner.extent, partial: 0, ways: 1 }
 }

@@ -6,7 +6,7 @@ use crate::geometry::{Dim, Geometry, Role};
 use crate::isa::Routines;
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
-use crate::{Blocks, Form, Scalar, Strategy};
+use crate::{Blocks, Form, Isa, Scalar, Step, Strategy};
 
 /// The most entries of a block's table of rows, columns or batches.
 const TABLE: usize = 2048;
@@ -25,6 +25,11 @@ pub(crate) struct Blocking {
 }
 
 impl Blocking {
+    /// `None` if the strategy does not apply.
+    pub(crate) fn of(step: &Step, strategy: &Strategy, isa: Isa) -> Option<Self> {
+        strategy.applies(step).then(|| Self::new(Geometry::new(step, strategy, isa), strategy))
+    }
+
     pub(crate) fn new(geometry: Geometry, strategy: &Strategy) -> Self {
         let blocks = Blocks { fan_in: strategy.blocks.fan_in.max(2), ..strategy.blocks };
         let Strategy { packed, fetches, streams, .. } = *strategy;

@@ -35,6 +35,13 @@ impl Dim {
     }
 }
 
+/// So many tiles of one shape, and what each does in a step of the depth.
+pub(crate) struct Tiles {
+    pub(crate) count: f64,
+    pub(crate) sums: usize,
+    pub(crate) loads: usize,
+}
+
 pub(crate) struct Geometry {
     pub(crate) form: Form,
     pub(crate) unary: bool,
@@ -172,7 +179,8 @@ impl Geometry {
             // A block at the edge may have partial vectors where the others have none.
             self.most_rows(width, true)?;
             let tile = [self.most_rows(width, partial)?.min(rows), width];
-            Some((self.over_tiles(rows, columns, tile, tile::step_cycles), tile))
+            let cycles = self.tiles(rows, columns, tile).map(|it| it.count * tile::step_cycles(it.sums, it.loads));
+            Some((cycles.iter().sum::<f64>(), tile))
         });
         shapes.min_by(|x, y| x.0.total_cmp(&y.0)).map_or([1, 1], |(_, tile)| tile)
     }
@@ -190,23 +198,16 @@ impl Geometry {
             .find(|&rows| self.routines.budget.fits(Shape { read: self.read(), rows, columns, partial }))
     }
 
-    /// Cuts so many rows and columns into tiles, and adds up a count of each one's sums and loads for a step of the depth.
-    pub(crate) fn over_tiles(
-        &self,
-        rows: usize,
-        columns: usize,
-        [height, width]: [usize; 2],
-        count: impl Fn(usize, usize) -> f64,
-    ) -> f64 {
+    /// Cuts so many rows and columns into tiles of at most this shape.
+    pub(crate) fn tiles(&self, rows: usize, columns: usize, [height, width]: [usize; 2]) -> [Tiles; 4] {
         let parts = 1 + usize::from(self.routines.budget.complex);
-        let tile = |height: usize, width: usize| {
-            count(height * width * parts, width + if self.read() == Read::Paired { width } else { height * parts })
-        };
-        let across = |height| {
-            let rest = if columns.is_multiple_of(width) { 0.0 } else { tile(height, columns % width) };
-            (columns / width) as f64 * tile(height, width) + rest
-        };
-        even_split(rows, height).iter().map(|&(height, tiles)| tiles as f64 * across(height)).sum()
+        let (heights, rest) = (even_split(rows, height), columns % width);
+        let widths = [(width, columns / width), (rest, usize::from(rest > 0))];
+        std::array::from_fn(|index| {
+            let ((height, down), (width, across)) = (heights[index / 2], widths[index % 2]);
+            let loads = width + if self.read() == Read::Paired { width } else { height * parts };
+            Tiles { count: down as f64 * across as f64, sums: height * width * parts, loads }
+        })
     }
 
     /// Makes blocks whole numbers of tiles, and of registers along an axis that packing may transpose.

@@ -8,11 +8,12 @@ use std::ops::Range;
 use crate::ahead::Ahead;
 use crate::block::Block;
 use crate::blocking::Blocking;
-use crate::geometry::{Geometry, Role};
+use crate::geometry::Role;
 use crate::number::Beta;
 use crate::packing::Packing;
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
+use crate::summation::{Interleaving, Summation};
 use crate::table::{Loop, add};
 use crate::tile::Pass;
 use crate::{Isa, Scalar, Step, Strategy, Update, share, stream};
@@ -24,6 +25,8 @@ pub const SCRATCH_ALIGN: usize = LINE;
 pub struct Kernel {
     step: Step,
     strategy: Strategy,
+    isa: Isa,
+    summation: Summation,
     /// The largest tile, and a block's size in each role. They are only kept to be shown.
     tile: [usize; 2],
     sizes: [usize; 4],
@@ -81,11 +84,19 @@ impl Place {
 impl Kernel {
     /// Compiles a step, or gives `None` if the strategy does not apply to it.
     pub fn new(step: &Step, strategy: Strategy, isa: Isa) -> Option<Self> {
-        if !strategy.applies(step) {
-            return None;
-        }
-        let blocking = Blocking::new(Geometry::new(step, &strategy, isa), &strategy);
-        let packing = Packing::new(&blocking);
+        Some(Self::compile(step, strategy, isa, &Blocking::of(step, &strategy, isa)?))
+    }
+
+    /// The same step under another strategy, if that applies and gives the same bits for all values.
+    pub fn alike(&self, strategy: Strategy) -> Option<Self> {
+        let blocking = Blocking::of(&self.step, &strategy, self.isa)?;
+        let other = (Summation::of(&blocking, &strategy) == self.summation)
+            .then(|| Self::compile(&self.step, strategy, self.isa, &blocking))?;
+        (Interleaving::of(&other.blocks, &strategy) == Interleaving::of(&self.blocks, &self.strategy)).then_some(other)
+    }
+
+    fn compile(step: &Step, strategy: Strategy, isa: Isa, blocking: &Blocking) -> Self {
+        let packing = Packing::new(blocking);
         let dims = &blocking.geometry.dims;
 
         let mut shapes = vec![dims.iter().map(|dim| dim.block).collect::<Vec<_>>()];
@@ -108,9 +119,11 @@ impl Kernel {
         let (depth_blocks, fan_in) = (blocking.count(Role::Depth), blocking.blocks.fan_in);
         let levels = 1 + (depth_blocks.div_ceil(blocking.parts) - 1).checked_ilog(fan_in).unwrap_or(0) as usize;
         let blocks: Vec<_> = shapes.iter().map(|extents| Block::new(&packing, extents)).collect();
-        Some(Self {
+        Self {
             step: step.clone(),
             strategy,
+            isa,
+            summation: Summation::of(blocking, &strategy),
             tile: blocking.geometry.tile,
             sizes: [Role::Depth, Role::Column, Role::Row, Role::Batch].map(|role| blocking.size(role)),
             ones: step.unary.then(|| ones(step.types.compute)),
@@ -133,7 +146,7 @@ impl Kernel {
             buffers: packing.bytes,
             units: blocking.units(),
             threads: strategy.threads.clamp(1, blocking.units()),
-        })
+        }
     }
 
     /// The step that it runs.
@@ -185,7 +198,8 @@ impl Kernel {
     /// Runs the step. A sum ignores `a`.
     ///
     /// # Safety
-    /// - `a`, `b` and `out` are the elements at index 0, and are valid at every offset of the step's axes.
+    /// - `a`, `b` and `out` are the elements at index 0, aligned, and valid at every offset of the step's axes.
+    /// - The step's [`Types`](crate::Types) are as their fields' docs allow.
     /// - The output's elements are distinct, overlap no operand, and are initialised unless `update` discards them.
     /// - `scratch` is aligned to [`SCRATCH_ALIGN`] and valid for [`scratch_bytes`](Self::scratch_bytes).
     /// - The addresses in `update` hold elements of the step's compute type.

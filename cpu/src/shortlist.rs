@@ -10,50 +10,78 @@ use crate::{Blocks, Form, Isa, Step, Strategy, Work};
 /// A strategy that should cost this many times the best is not listed.
 const HOPELESS: f64 = 1.25;
 
+/// A full count takes about as long as so many products of whole registers.
+const COUNT_PRODUCTS: f64 = 10_000.0;
+
+/// So many strategies may always be counted in full, and beyond that as many as take the step's own time.
+const FEWEST_COUNTS: f64 = 4.0;
+
+/// What is known of a strategy, with a cost that it cannot beat.
+struct Candidate {
+    least: f64,
+    strategy: Strategy,
+    geometry: Option<Geometry>,
+}
+
 /// At most `count` of [`Strategy::all`], the cheapest first. There is at least one, and all apply.
+///
+/// A full count takes microseconds. So the most hopeful strategy is always looked at more closely, until none has hope.
 pub fn shortlist(step: &Step, isa: Isa, threads: usize, costs: &Costs, count: usize) -> Vec<(Strategy, Work)> {
     let lanes = isa.routines(step.types.compute, step.types.compute).lanes as f64;
     let elements = [A, B, OUT].map(|tensor| step.elements(tensor));
     let (cost, margin) = (|kind: Kind| costs[kind as usize], if count > 1 { HOPELESS } else { 1.0 });
     let per_vector = if step.unary { 0.0 } else { cost(Kind::Product) + cost(Kind::Load) / 2.0 };
-    let mut found: Vec<(f64, Strategy, Work)> = Vec::new();
-    let mut lanes_seen: Vec<(Strategy, usize)> = Vec::new();
-    // A full count takes microseconds, so strategies that cannot win are passed over as early as can be.
-    for strategy in Strategy::all().filter(|it| it.applies(step)).map(|it| Strategy { threads, ..it }) {
-        let packed =
-            || (0..3).filter(|&slot| strategy.packed[slot]).map(|slot| (slot, elements[strategy.order()[slot]]));
-        let moves: f64 = packed().map(|(_, elements)| cost(Kind::Move) + elements / lanes * cost(Kind::Copied)).sum();
-        let hopeful = |vectors: f64| {
-            let least = cost(Kind::Block) + moves + vectors * per_vector;
-            found.first().is_none_or(|best| least / (threads as f64) < margin * best.0)
-        };
-        if !hopeful(step.terms() / lanes) {
-            continue;
+    let products = cost(Kind::Block) + step.terms() / lanes * per_vector;
+    let at_a_glance = |strategy: Strategy| {
+        let packed = (0..3).filter(|&slot| strategy.packed[slot]).map(|slot| elements[strategy.order()[slot]]);
+        let least = products + packed.map(|it| cost(Kind::Move) + it / lanes * cost(Kind::Copied)).sum::<f64>();
+        Candidate { least, strategy: Strategy { threads, ..strategy }, geometry: None }
+    };
+    // The most hopeful is last.
+    let mut open: Vec<_> = Strategy::all().filter(|it| it.applies(step)).map(at_a_glance).collect();
+    open.reverse();
+    open.sort_by(|x, y| y.least.total_cmp(&x.least));
+
+    let (mut found, mut lanes_seen, mut counted) = (Vec::<(f64, Strategy, Work)>::new(), Vec::new(), 0.0);
+    while let Some(Candidate { least, strategy, geometry }) = open.pop() {
+        if let Some(&(best, ..)) = found.first() {
+            let affordable = FEWEST_COUNTS + best * threads as f64 / (COUNT_PRODUCTS * cost(Kind::Product));
+            if least / threads as f64 >= margin * best || counted >= affordable * margin {
+                break;
+            }
         }
-        let geometry = Geometry::new(step, &strategy, isa);
-        // A tensor that fits the nearest cache is only worth packing for the sake of longer lanes.
-        let in_vain = |(slot, elements): (usize, f64)| {
-            let without = |other: &Strategy| {
-                let packed = (0..3).all(|it| other.packed[it] == (strategy.packed[it] && it != slot));
-                packed && (other.form, other.swapped) == (strategy.form, strategy.swapped)
-            };
-            elements * geometry.routines.size as f64 <= strategy.blocks.near_bytes as f64 / 2.0
-                && step.types.stored[strategy.order()[slot]] == step.types.compute
-                && lanes_seen.iter().any(|(other, lanes)| without(other) && *lanes >= geometry.lanes())
-        };
-        let vectors = step.terms() / geometry.lanes() as f64 * (geometry.lanes() as f64 / lanes).ceil();
-        let hopeful = hopeful(vectors) && !packed().any(in_vain);
-        lanes_seen.push((strategy, geometry.lanes()));
-        if hopeful {
+        if let Some(geometry) = geometry {
             let work = Work::count(&Blocking::new(geometry, &strategy), threads);
             let cost = work.cost(costs);
             found.insert(found.partition_point(|it| it.0 <= cost), (cost, strategy, work));
             found.truncate(count.max(1));
+            counted += 1.0;
+            continue;
+        }
+        let geometry = Geometry::new(step, &strategy, isa);
+        lanes_seen.push((strategy, geometry.lanes()));
+        if !packs_in_vain(&geometry, &strategy, &lanes_seen) {
+            let least = Work::least(&geometry, strategy.packed).cost(costs);
+            let place = open.partition_point(|it| it.least > least);
+            open.insert(place, Candidate { least, strategy, geometry: Some(geometry) });
         }
     }
     let most = margin * found[0].0;
     found.retain(|it| it.0 <= most || most.is_nan());
     found.into_iter().map(|(_, strategy, work)| (strategy, work)).collect()
+}
+
+/// A tensor that fits the nearest cache is only worth packing for the sake of longer lanes than were `seen` without.
+fn packs_in_vain(geometry: &Geometry, strategy: &Strategy, seen: &[(Strategy, usize)]) -> bool {
+    (0..3).filter(|&slot| strategy.packed[slot]).any(|slot| {
+        let without = |other: &Strategy| {
+            let packed = (0..3).all(|it| other.packed[it] == (strategy.packed[it] && it != slot));
+            packed && (other.form, other.swapped) == (strategy.form, strategy.swapped)
+        };
+        geometry.bytes(slot) <= strategy.blocks.near_bytes as f64 / 2.0
+            && geometry.stored[slot] == geometry.routines.scalar
+            && seen.iter().any(|(other, lanes)| without(other) && *lanes >= geometry.lanes())
+    })
 }
 
 impl Strategy {

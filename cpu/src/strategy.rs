@@ -127,7 +127,7 @@ impl Strategy {
             return false;
         }
         let converts = self.order().map(|tensor| step.types.stored[tensor] != step.types.compute);
-        let is_half = step.types.compute == Scalar::F32 && converts[B];
+        let is_half = step.types.compute == Scalar::F32 && step.types.stored[self.order()[B]].size() == 2;
         let widens = |slot| slot == B && is_half && matches!(self.form, Form::Outer | Form::Dot | Form::Batch);
         if (0..3).any(|slot| converts[slot] && !self.packed[slot] && !widens(slot)) {
             return false;

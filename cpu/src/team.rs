@@ -3,10 +3,12 @@
 //! The caller starts at once and waits only for helpers that have joined in. So a pool that is asleep or busy costs
 //! almost nothing, and the caller never runs another of the pool's jobs in the middle of a kernel.
 
+use std::any::Any;
 use std::cell::UnsafeCell;
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -17,7 +19,7 @@ const LINGER: Duration = Duration::from_micros(100);
 const SHARES: usize = 16;
 
 /// Calls `work(seat, units)` on up to `threads` threads, each with its own seat below `threads`. Between them their
-/// iterators give each number below `units` once.
+/// iterators give each number below `units` once. A panic on any of them reaches the caller.
 pub fn share(threads: usize, units: usize, work: &(dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync)) {
     let threads = threads.min(units).min(FIELD as usize);
     if threads <= 1 {
@@ -48,6 +50,7 @@ thread_local! {
         state: AtomicU64::new(0),
         job: UnsafeCell::new(&|_| ()),
         helpers: AtomicUsize::new(0),
+        panic: Mutex::new(None),
     });
 }
 
@@ -70,6 +73,8 @@ struct Team {
     job: UnsafeCell<*const Job<'static>>,
     /// Helpers that are queued or running. A busy pool's queue thus never grows by more than one team.
     helpers: AtomicUsize,
+    /// What a helper's part of the job ended in. Its units are not done, so the leader must not return.
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: the leader writes `job` only while no seat is free or taken, and helpers read it only from a seat.
@@ -79,21 +84,26 @@ unsafe impl Send for Team {}
 
 impl Team {
     fn lead(self: &Arc<Self>, helpers: usize, job: &Job<'_>) {
-        let state = self.state.load(Relaxed);
+        let state = self.state.load(Acquire);
         if !state.is_multiple_of(JOB) {
             // A job of this team is calling.
             return job(0);
         }
         // SAFETY: no seat is free or taken, and `Close` waits for the last helper before `job`'s lifetime ends.
         unsafe { *self.job.get() = std::mem::transmute::<*const Job<'_>, *const Job<'static>>(job) };
-        let _close = Close(self);
+        let close = Close(self);
         self.state.store(state.wrapping_add(JOB) + helpers as u64 * SEAT, SeqCst);
         for _ in self.helpers.load(SeqCst)..helpers {
             self.helpers.fetch_add(1, SeqCst);
             let team = Arc::clone(self);
             rayon::spawn(move || team.help());
         }
-        job(0);
+        let own = catch_unwind(AssertUnwindSafe(|| job(0)));
+        drop(close);
+        let helpers = self.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(panic) = own.err().or(helpers) {
+            resume_unwind(panic);
+        }
     }
 
     fn help(&self) {
@@ -122,7 +132,10 @@ impl Team {
         let Ok(state) = self.state.fetch_update(SeqCst, SeqCst, sit) else { return false };
         *served = Some(state / JOB);
         // SAFETY: the job stays alive and unchanged while a seat is taken.
-        unsafe { (**self.job.get())(seats(state) as usize) };
+        let job = unsafe { &**self.job.get() };
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| job(seats(state) as usize))) {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+        }
         self.state.fetch_sub(WORKER, Release);
         true
     }

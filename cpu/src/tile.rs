@@ -92,6 +92,9 @@ pub(crate) const fn ways(sums: usize) -> usize {
     }
 }
 
+/// A shorter depth is not interleaved, since the processor overlaps whole tiles instead.
+pub(crate) const INTERLEAVED_STEPS: usize = 16;
+
 /// The cycles for one step of a tile's depth, on a core that issues two multiplications and two loads in a cycle.
 pub(crate) fn step_cycles(sums: usize, loads: usize) -> f64 {
     const LATENCY: f64 = 4.0;
@@ -136,6 +139,8 @@ pub(crate) struct Depth {
     pub(crate) step: Offsets,
     pub(crate) whole: usize,
     pub(crate) partial: usize,
+    /// The tile's [`ways`], or else 1.
+    pub(crate) ways: usize,
 }
 
 /// The compiled tile of a shape that [`Budget::fits`].
@@ -229,14 +234,18 @@ impl<N, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Til
         N: Number<S>,
     {
         let mut sums = [[[[S::zero(); 2]; C]; R]; 4];
+        let interleaves = const { ways((R * C) << N::COMPLEX as usize) > 1 } && depth.ways > 1;
         for run in &depth.runs {
             let mut at = [run[0], run[1]];
             if const { READ == VECTOR || !PARTIAL } {
-                Self::steps(&mut sums, starts, &mut at, &depth.step, depth.whole, None);
+                Self::steps(&mut sums, starts, &mut at, &depth.step, depth.whole, None, interleaves);
             }
             if const { PARTIAL } {
-                Self::steps(&mut sums, starts, &mut at, &depth.step, depth.partial, Some(mask));
+                Self::steps(&mut sums, starts, &mut at, &depth.step, depth.partial, Some(mask), interleaves);
             }
+        }
+        if !interleaves {
+            return sums[0];
         }
         for way in 1..ways((R * C) << N::COMPLEX as usize) {
             for i in 0..R {
@@ -258,10 +267,11 @@ impl<N, const READ: u8, const R: usize, const C: usize, const PARTIAL: bool> Til
         step: &Offsets,
         mut count: usize,
         mask: Option<S::Mask>,
+        interleaves: bool,
     ) where
         N: Number<S>,
     {
-        if const { ways((R * C) << N::COMPLEX as usize) > 1 } {
+        if interleaves {
             let ways = ways((R * C) << N::COMPLEX as usize);
             while count >= ways {
                 for way in 0..ways {

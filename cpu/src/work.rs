@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use crate::blocking::Blocking;
 use crate::caches::CACHES;
 use crate::footprint::Footprint;
-use crate::geometry::{Geometry, Role};
+use crate::geometry::{Geometry, Role, Tiles};
 use crate::packing::{Move, Packing, Part};
 use crate::simd::{LINE, PIECE};
 use crate::step::{A, B, OUT};
@@ -100,7 +100,7 @@ kinds! {
 }
 
 /// How much of each kind of work falls to the busiest thread.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Work([f64; Self::KINDS]);
 
 impl Index<Kind> for Work {
@@ -131,6 +131,28 @@ impl Work {
     /// What all of it costs.
     pub fn cost(&self, costs: &Costs) -> f64 {
         self.0.iter().zip(costs).map(|(count, cost)| count * cost).sum()
+    }
+
+    /// The work on one thread if the whole step were one block, which is about the least for any blocks.
+    pub(crate) fn least(geometry: &Geometry, packed: [bool; 3]) -> Self {
+        let mut work = Self([0.0; _]);
+        work[Kind::Block] = 1.0;
+        if geometry.form != Form::Copy {
+            work.arithmetic(geometry, |role| geometry.total(role), geometry.lanes(), 1.0);
+        }
+        let width = geometry.routines.lanes as f64;
+        for tensor in [A, B, OUT].into_iter().filter(|&tensor| packed[tensor]) {
+            let size = geometry.stored[tensor].size();
+            let elements = geometry.bytes(tensor) / size as f64;
+            let has_lanes = geometry.lane_dims > 0 && geometry.vectors()[tensor];
+            work[Kind::Move] += 1.0;
+            match has_lanes && geometry.dims[0].strides[tensor] != size as isize {
+                true if geometry.routines.size < PIECE => work[Kind::Transposed] += elements / width * shuffles(width),
+                true => work[Kind::Single] += elements,
+                false => work[Kind::Copied] += elements / width,
+            }
+        }
+        work
     }
 
     pub(crate) fn count(blocking: &Blocking, threads: usize) -> Self {
@@ -166,36 +188,43 @@ impl Work {
     }
 
     fn tiles(&mut self, blocking: &Blocking, part: &Part, blocks: f64) {
-        let geometry = &blocking.geometry;
-        let (width, lanes, budget) = (geometry.routines.lanes, blocking.lane_length(), geometry.routines.budget);
-        let vectors = lanes.div_ceil(width);
-        let count = |role| {
-            if role == geometry.lane_role() { blocking.size(role) / lanes * vectors } else { blocking.size(role) }
+        let (geometry, lanes) = (&blocking.geometry, blocking.lane_length());
+        let [strips, panels, steps] = self.arithmetic(geometry, |role| blocking.size(role), lanes, blocks);
+        let mut depth: Vec<_> = part.seen(Role::Depth).collect();
+        merge(&mut depth);
+        let inner = match geometry.form {
+            Form::Dot => lanes.div_ceil(geometry.routines.lanes),
+            _ => depth.iter().map(|it| it.extent).max().unwrap_or(1),
         };
+        self[Kind::Loop] = self[Kind::Tile] * steps / inner as f64;
+        if [A, B, OUT].map(|tensor| geometry.bytes(tensor)).iter().sum::<f64>() > NEAREST {
+            self.misses(blocking, part, blocks, [strips, panels]);
+        }
+    }
+
+    /// What tiles do in registers, for so many blocks with so much of each role and of the lanes. It returns a block's
+    /// tiles along the rows and along the columns, and their steps.
+    fn arithmetic(&mut self, geometry: &Geometry, size: impl Fn(Role) -> usize, lanes: usize, blocks: f64) -> [f64; 3] {
+        let (width, budget) = (geometry.routines.lanes, geometry.routines.budget);
+        let vectors = lanes.div_ceil(width);
+        let count = |role| if role == geometry.lane_role() { size(role) / lanes * vectors } else { size(role) };
         let (rows, mut columns, mut repeats) = (count(Role::Row), count(Role::Column), count(Role::Batch));
         let partial = !lanes.is_multiple_of(width) && !geometry.overlaps(lanes);
         if partial && geometry.lane_role() == Role::Column {
             (repeats, columns) = (repeats * columns / vectors, vectors);
         }
         let (steps, repeats) = (count(Role::Depth) as f64, repeats as f64 * blocks);
-        let mut depth: Vec<_> = part.seen(Role::Depth).collect();
-        merge(&mut depth);
-        let inner = match geometry.form {
-            Form::Dot => vectors,
-            _ => depth.iter().map(|it| it.extent).max().unwrap_or(1),
-        };
 
         let [height, across] = geometry.tile;
         let (strips, panels) = (rows.div_ceil(height) as f64, columns.div_ceil(across) as f64);
         let (tiles, sums) = (repeats * strips * panels, repeats * (rows * columns) as f64);
-        let each_step = |count: &dyn Fn(usize, usize) -> f64| {
-            repeats * steps * geometry.over_tiles(rows, columns, geometry.tile, count)
-        };
-        self[Kind::Product] = each_step(&|sums, _| sums as f64);
-        self[Kind::Load] = each_step(&|_, loads| loads as f64);
-        self[Kind::Stall] = each_step(&|sums, loads| (tile::step_cycles(sums, loads) - 0.75 * sums as f64).max(0.0));
+        for Tiles { count, sums, loads } in geometry.tiles(rows, columns, geometry.tile) {
+            let steps = repeats * steps * count;
+            self[Kind::Product] += steps * sums as f64;
+            self[Kind::Load] += steps * loads as f64;
+            self[Kind::Stall] += steps * (tile::step_cycles(sums, loads) - 0.75 * sums as f64).max(0.0);
+        }
         self[Kind::Tile] = tiles;
-        self[Kind::Loop] = tiles * steps / inner as f64;
         self[Kind::Sum] = sums * if budget.complex { 2.0 } else { 1.0 };
 
         // The share of the lanes' vectors that are cut short.
@@ -210,10 +239,7 @@ impl Work {
             _ if budget.widens => b_loads * (1.0 + 25.0 * masked),
             _ => 0.0,
         };
-
-        if [A, B, OUT].map(|tensor| geometry.bytes(tensor)).iter().sum::<f64>() > NEAREST {
-            self.misses(blocking, part, blocks, [strips, panels]);
-        }
+        [strips, panels, steps]
     }
 
     /// The lines that tiles miss in the caches, beyond those that a dense block would miss once. A strip of `a` is read
@@ -263,7 +289,7 @@ impl Work {
             Method::Transpose => {
                 let (rows, tall) = (route.length(FROM), PIECE / routines.size);
                 let vectors = vectors * rows.next_multiple_of(tall) as f64 / rows as f64;
-                self[Kind::Transposed] += vectors * (1.0 + (width as f64).sqrt() / 2.0);
+                self[Kind::Transposed] += vectors * shuffles(width as f64);
                 self[Kind::Copied] += 2.0 * masked;
                 self[Kind::Run] += 4.0 * runs / rows as f64;
             }
@@ -340,6 +366,11 @@ impl Work {
             self[kind] += cycles(wait) * hidden;
         }
     }
+}
+
+/// For each vector of a transpose, with so many lanes.
+fn shuffles(width: f64) -> f64 {
+    1.0 + width.sqrt() / 2.0
 }
 
 /// From 0 at `from` to 1 at `to`, by ratio.

@@ -156,48 +156,88 @@ fn plain_loop<A, B, Out: Element>(
     sums.into_iter().zip(&out.exact).map(update).map(Out::new).collect()
 }
 
+impl Case {
+    fn tensors<A: Element, B: Element, Out: Element>(&self) -> (Tensor<A>, Tensor<B>, Tensor<Out>) {
+        (Tensor::new(&self.axes, 0), Tensor::new(&self.axes, 1), Tensor::new(&self.axes, 2))
+    }
+
+    fn factors<T: Element>(&self) -> [Exact; 2] {
+        [self.alpha, self.beta].map(|code| T::kept(Exact::new(code.into(), if code > 1 { -3 } else { 0 })))
+    }
+
+    fn step(&self, compute: Scalar, stored: [Scalar; 3], strides: [&[isize]; 3]) -> Step {
+        let axes =
+            self.axes.iter().enumerate().map(|(at, it)| Axis { extent: it.0, strides: strides.map(|it| it[at]) });
+        let types = Types { compute, stored, conjugated: self.conjugated };
+        if self.unary { Step::sum(types, axes) } else { Step::product(types, axes) }
+    }
+
+    /// Every form and packing, with the case's other settings.
+    fn strategies(&self) -> impl Iterator<Item = einfold_cpu::Strategy> {
+        let Self { fetches, streams, blocks, threads, .. } = *self;
+        einfold_cpu::Strategy::all().flat_map(move |it| {
+            let it = einfold_cpu::Strategy { fetches, blocks, threads, ..it };
+            [it].into_iter().chain(streams.then_some(einfold_cpu::Strategy { streams, ..it }))
+        })
+    }
+
+    /// The output after a run of a kernel for these tensors, which computes in `T`.
+    fn run<T: Element, Out: Element>(&self, kernel: &Kernel, [a, b]: [*const u8; 2], out: &Tensor<Out>) -> Vec<Out> {
+        #[derive(Clone, Copy)]
+        #[repr(align(64))]
+        struct Line(#[expect(dead_code, reason = "written through pointers")] [u8; SCRATCH_ALIGN]);
+
+        let [alpha, beta] = self.factors::<T>().map(T::new);
+        let update = Update::new(
+            (self.alpha != 1).then_some((&raw const alpha).cast()),
+            [Beta::Zero, Beta::One, Beta::By((&raw const beta).cast())][self.beta as usize],
+        );
+        // All ones is NaN, which shows any use of scratch memory that was not written first.
+        let mut scratch = vec![Line([!0; SCRATCH_ALIGN]); kernel.scratch_bytes().div_ceil(SCRATCH_ALIGN)];
+        let mut found = out.data.clone();
+        // SAFETY: each tensor spans its strides, and the output's are those of a dense array with gaps.
+        unsafe { kernel.run(a, b, found.as_mut_ptr().offset(out.origin).cast(), &update, scratch.as_mut_ptr().cast()) };
+        found
+    }
+}
+
 fn check<A: Element, B: Element, Out: Element, T: Element>(case: &Case) {
-    #[derive(Clone, Copy)]
-    #[repr(align(64))]
-    struct Line(#[expect(dead_code, reason = "written through pointers")] [u8; SCRATCH_ALIGN]);
-
-    let (a, b, out) =
-        (Tensor::<A>::new(&case.axes, 0), Tensor::<B>::new(&case.axes, 1), Tensor::<Out>::new(&case.axes, 2));
-    let factors = [case.alpha, case.beta].map(|code| T::kept(Exact::new(code.into(), if code > 1 { -3 } else { 0 })));
-    let expected = plain_loop(case, &a, &b, &out, factors);
-    let axis = |axis: usize| Axis {
-        extent: case.axes[axis].0,
-        strides: [a.strides[axis], b.strides[axis], out.strides[axis]],
-    };
-    let axes = (0..case.axes.len()).map(axis);
-    let types = Types { compute: T::SCALAR, stored: [A::SCALAR, B::SCALAR, Out::SCALAR], conjugated: case.conjugated };
-    let step = if case.unary { Step::sum(types, axes) } else { Step::product(types, axes) };
-    let [alpha, beta] = factors.map(T::new);
-    let update = Update::new(
-        (case.alpha != 1).then_some((&raw const alpha).cast()),
-        [Beta::Zero, Beta::One, Beta::By((&raw const beta).cast())][case.beta as usize],
-    );
-
+    let (a, b, out) = case.tensors::<A, B, Out>();
+    let expected = plain_loop(case, &a, &b, &out, case.factors::<T>());
+    let step = case.step(T::SCALAR, [A::SCALAR, B::SCALAR, Out::SCALAR], [&a.strides, &b.strides, &out.strides]);
     for isa in Isa::available() {
         let listed = shortlist(&step, isa, case.threads, &Work::GUESSES, 3);
         assert!(!listed.is_empty() && listed.iter().all(|(it, _)| it.applies(&step)));
-        let forced = einfold_cpu::Strategy::all().flat_map(|it| {
-            let it = einfold_cpu::Strategy { fetches: case.fetches, ..it };
-            [it].into_iter().chain(case.streams.then_some(einfold_cpu::Strategy { streams: true, ..it }))
-        });
-        for strategy in forced.map(|it| einfold_cpu::Strategy { blocks: case.blocks, threads: case.threads, ..it }) {
+        for strategy in case.strategies() {
             let Some(kernel) = Kernel::new(&step, strategy, isa) else { continue };
-            // All ones is NaN, which shows any use of scratch memory that was not written first.
-            let mut scratch = vec![Line([!0; SCRATCH_ALIGN]); kernel.scratch_bytes().div_ceil(SCRATCH_ALIGN)];
-            let mut found = out.data.clone();
-            // SAFETY: each tensor spans its strides, and the output's are those of a dense array with gaps.
-            unsafe {
-                let target = found.as_mut_ptr().offset(out.origin).cast();
-                kernel.run(a.first(), b.first(), target, &update, scratch.as_mut_ptr().cast());
-            }
+            let found = case.run::<T, Out>(&kernel, [a.first(), b.first()], &out);
             assert!(found == expected, "{strategy} on {isa} is wrong for {step:?}");
         }
     }
+}
+
+/// Compares one kernel with all that claim to be like it, on values that round. It returns how many have another form.
+fn check_alike<T: Element>(case: &Case, pick: usize, value: fn(f32, f32) -> T, bits: fn(T) -> [u32; 2]) -> usize {
+    let (mut a, mut b, out) = case.tensors::<T, T, T>();
+    let fraction = |i: usize| (i.wrapping_mul(2_654_435_761) % 10_007) as f32 / 9973.0 - 0.5;
+    a.data.iter_mut().chain(&mut b.data).zip(0..).for_each(|(it, i)| *it = value(fraction(i), fraction(3 * i + 1)));
+    let step = case.step(T::SCALAR, [T::SCALAR; 3], [&a.strides, &b.strides, &out.strides]);
+    let run =
+        |it: &Kernel| case.run::<T, T>(it, [a.first(), b.first()], &out).into_iter().map(bits).collect::<Vec<_>>();
+    let Blocks { run_bytes, middle_bytes, .. } = case.blocks;
+    let blocks = Blocks { run_bytes: 2 * run_bytes, middle_bytes: 2 * middle_bytes, ..case.blocks };
+    let other = Case { blocks, fetches: !case.fetches, ..case.clone() };
+    let applying: Vec<_> = case.strategies().filter(|it| it.applies(&step)).collect();
+    let mut other_forms = 0;
+    for isa in Isa::available() {
+        let first = Kernel::new(&step, applying[pick % applying.len()], isa).unwrap();
+        let expected = run(&first);
+        for kernel in case.strategies().chain(other.strategies()).filter_map(|it| first.alike(it)) {
+            assert!(run(&kernel) == expected, "{} is unlike {} on {isa}", kernel.strategy(), first.strategy());
+            other_forms += usize::from(kernel.strategy().form != first.strategy().form);
+        }
+    }
+    other_forms
 }
 
 fn runner(seed: u64, cases: u32) -> TestRunner {
@@ -239,6 +279,31 @@ matches_a_plain_loop! {
     #[cfg(feature = "half")] halves_compute_in_f64: half::f16, half::bf16, half::f16, f64; seed 14, 100 cases
     #[cfg(feature = "half")] halves_compute_in_complex32: half::f16, half::bf16, Complex32, Complex32; seed 15, 50 cases
     #[cfg(feature = "half")] halves_compute_in_complex64: half::f16, half::bf16, Complex64, Complex64; seed 16, 50 cases
+}
+
+#[test]
+fn kernels_that_are_alike_give_the_same_bits() {
+    let other_forms = std::cell::Cell::new(0);
+    let holds = |(case, pick): (Case, usize)| {
+        let real = check_alike::<f32>(&case, pick, |re, _| re, |it| [it.to_bits(), 0]);
+        let complex = check_alike(&case, pick, Complex32::new, |it| [it.re.to_bits(), it.im.to_bits()]);
+        other_forms.set(other_forms.get() + real + complex);
+        Ok(())
+    };
+    runner(19, 500).run(&(cases(), any::<usize>()), holds).unwrap();
+    assert!(other_forms.get() > 100);
+}
+
+#[test]
+fn a_panic_on_a_helper_reaches_the_caller() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let both = std::sync::Barrier::new(2);
+    let work = |seat: usize, _: &mut dyn Iterator<Item = usize>| {
+        both.wait();
+        assert_eq!(seat, 0, "the helper's fault");
+    };
+    let caught = pool.install(|| std::panic::catch_unwind(|| einfold_cpu::share(2, 2, &work)));
+    assert!(caught.unwrap_err().downcast_ref::<String>().unwrap().contains("the helper's fault"));
 }
 
 #[test]

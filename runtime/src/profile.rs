@@ -60,7 +60,7 @@ impl Clock {
     #[cold]
     pub(crate) fn add(&self, op: &Op, seat: usize, time: Duration) {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (spent, step) = (all.entry(op.work).or_default(), op.kernel.on_cpu().step());
+        let (spent, step) = (all.entry(op.work).or_default(), op.kernel.leader().step());
         spent.seconds.resize(spent.seconds.len().max(seat + 1), 0.0);
         spent.seconds[seat] += time.as_secs_f64();
         // A real times a complex number runs as two real products, each a quarter of a complex one.

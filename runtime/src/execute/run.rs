@@ -6,14 +6,14 @@ use einfold_cpu::Update;
 
 use super::Request;
 use super::stages::Staged;
-use crate::lower::{Address, Program};
+use crate::lower::{Address, Kernel, Program};
 use crate::operand::{MAX_TUPLE, Operand, Operands, Visitor};
 
 /// Runs a program, and returns the exponent if it carries one apart.
 ///
 /// # Safety
-/// The tensors have the types and layouts that the program was made for, the output overlaps no operand, and the
-/// workspace is as large as the program asks.
+/// The tensors have the types and layouts that the program was made for, and the output overlaps no operand. It is
+/// initialised, unless `update` discards it. The workspace is as large as the program asks, and aligned for scratch memory.
 #[inline(always)]
 pub(super) unsafe fn run(
     program: &Program,
@@ -104,10 +104,11 @@ impl Bases {
         }
         let update = if program.clears { &update.without_alpha() } else { update };
         for op in &program.ops {
+            let Kernel::Cpu(kernel) = &*op.kernel else { unreachable!("any other kind of kernel has stages") };
             let [a, b, out, scratch] = &op.addresses;
             let update = if op.last { update } else { &Update::OVERWRITE };
             // SAFETY: lowering made the kernel for these addresses, and gave live tensors separate memory.
-            unsafe { op.kernel.on_cpu().run(self.find(a), self.find(b), self.find(out), update, self.find(scratch)) };
+            unsafe { kernel.run(self.find(a), self.find(b), self.find(out), update, self.find(scratch)) };
         }
         0
     }

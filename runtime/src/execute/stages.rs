@@ -110,7 +110,7 @@ impl<'a> Staged<'a> {
             return 0;
         }
         let started = self.clock.map(|clock| (clock, Instant::now()));
-        op.kernel.on_cpu().run(find(0, at.seat), find(1, at.seat), out, update, find(3, at.seat));
+        op.kernel.on_cpu(|kernel| kernel.run(find(0, at.seat), find(1, at.seat), out, update, find(3, at.seat)));
         started.inspect(|(clock, started)| clock.add(op, at.seat, started.elapsed()));
         op.scales.map_or(0, |(scalar, bytes)| exponent::take(scalar, out, bytes))
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Target;
 use super::graph::{Graph, Node};
 use crate::Tuning;
-use crate::tuned::CYCLES_PER_SECOND;
+use crate::tuned::{CYCLES_PER_SECOND, Choice};
 
 pub(super) struct Chooser {
     tuning: Tuning,
@@ -41,10 +41,10 @@ impl Chooser {
         self.tuning.seconds_per_thread() * CYCLES_PER_SECOND
     }
 
-    /// The strategy that runs the step, on as many of `threads` as it repays.
-    pub(super) fn strategy(&mut self, step: &Step, threads: usize) -> Strategy {
+    /// How to run a step so many `times`, on as many of `threads` as it repays.
+    pub(super) fn choice(&mut self, step: &Step, threads: usize, times: f64) -> Choice {
         let glance = self.glance(step.clone());
-        self.tuning.choose(step, threads, glance)
+        self.tuning.choose(step, threads, times, glance)
     }
 
     fn glance(&mut self, step: Step) -> (Strategy, f64) {

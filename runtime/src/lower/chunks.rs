@@ -67,7 +67,10 @@ pub(super) fn choose(graph: &Graph, chooser: &mut Chooser, cycles: f64, threads:
 /// The extent of about `count` chunks: a whole number of registers if it is large enough for that.
 fn chunk_extent(whole: usize, count: usize, threads: usize) -> usize {
     let extent = whole.div_ceil(count.next_multiple_of(threads));
-    if extent > 16 { extent - extent % 16 } else { extent }
+    match [16, 8, 4].into_iter().find(|&lanes| 4 * extent >= 3 * lanes && lanes < whole) {
+        Some(lanes) => (extent - extent % lanes).max(lanes),
+        None => extent,
+    }
 }
 
 /// What writing the intermediates out to memory adds to the steps' own estimates.

@@ -9,7 +9,7 @@ use super::chunks::Chunking;
 use super::graph::{Graph, Node};
 use super::kernels::Kernels;
 use super::workspace::{Placement, Workspace};
-use super::{Address, Chunks, Op, Place, Program, Slices, Stage, Sum, Work, forks};
+use super::{Address, Chunks, Kernel, Op, Place, Program, Slices, Stage, Sum, Work, forks};
 use crate::operand::MAX_TUPLE;
 
 /// How many terms are added in a row before their sum moves to the next buffer.
@@ -59,7 +59,7 @@ pub(super) fn emit(
 }
 
 fn program(network: &Network, ops: Vec<Op>, mut stages: Vec<Stage>, workspace_bytes: usize) -> Program {
-    if let [Stage::Ops(_)] = stages[..] {
+    if matches!(stages[..], [Stage::Ops(_)]) && ops.iter().all(|op| matches!(*op.kernel, Kernel::Cpu(_))) {
         stages.clear();
     }
     let bases = (network.operands() > MAX_TUPLE).then(|| (Address::OPERANDS + network.operands()) * size_of::<usize>());
@@ -93,6 +93,8 @@ struct Emitter<'a> {
     kept: usize,
     /// The seats of the stage that is being emitted, and the shared buffers that it reads last.
     seated: Option<(Workspace, Vec<usize>)>,
+    /// How often a call runs the ops that are being emitted.
+    times: f64,
     /// For each stage with seats: the shared buffer that holds them, and how each is divided.
     seats: Vec<(usize, Placement)>,
     exponents: Option<usize>,
@@ -114,6 +116,7 @@ impl<'a> Emitter<'a> {
             shared: Workspace::default(),
             kept: 0,
             seated: None,
+            times: 1.0,
             seats: Vec::new(),
             exponents: None,
         }
@@ -155,7 +158,9 @@ impl<'a> Emitter<'a> {
         let seats = self.worthwhile_seats(graph, &chunked, count as u64);
         self.kept = self.shared.taken();
         let [ops, last] = self.in_seats(seats, |this| {
+            this.times = count as f64;
             let ops = this.run(graph, &chunked);
+            this.times = 1.0;
             match whole_extent % extent {
                 0 => [ops.clone(), ops],
                 rest => [ops, this.run(&graph.with_extent(label, rest), &chunked)],
@@ -180,6 +185,7 @@ impl<'a> Emitter<'a> {
         }
         // What no slice changes stays for all of them. Without a sliced label there is only one.
         self.kept = if graph.slices() > 1 { self.shared.taken() } else { 0 };
+        self.times = graph.slices() as f64;
         let slices = match seats {
             1 => self.slice(graph, &each, seats),
             _ => self.in_seats(seats, |this| this.slice(graph, &each, seats)),
@@ -259,7 +265,7 @@ impl<'a> Emitter<'a> {
     /// Adds an op, and returns its position.
     fn op(&mut self, graph: &Graph, node: &Node, [a, b, out]: [Place; 3]) -> usize {
         let threads = if self.seated.is_some() { 1 } else { self.room.threads };
-        let kernel = self.kernels.compile(graph.step(node), threads);
+        let kernel = self.kernels.compile(graph.step(node), threads, self.times);
         let scratch = match kernel.scratch_bytes() {
             0 => Place::Zero,
             bytes => self.take(bytes, self.upper[node.out]),

@@ -6,53 +6,79 @@ use einfold_cpu::{Blocks, Isa, Step, Strategy};
 use rustc_hash::FxHashMap;
 
 use super::chooser::Chooser;
+use crate::tuned::{Choice, Contest};
 
 /// How many times the blocks can be halved. They are then a few cache lines.
 const HALVINGS: u32 = 10;
 
-/// A step, compiled. All those of a program are of one kind.
+/// For each thread, how much more scratch memory a rival may need than the chosen kernel.
+const RIVAL_SCRATCH: usize = 1 << 20;
+
+/// A step, compiled. All those of a program are for one device.
 #[allow(clippy::large_enum_variant, reason = "the CPU's are run without one more indirection")]
 pub(crate) enum Kernel {
     Cpu(einfold_cpu::Kernel),
+    /// Several of the CPU's that give the same bits.
+    Contest(Contest),
     #[cfg(feature = "cuda")]
     Gpu(crate::cuda::StepKernel),
 }
 
 impl Kernel {
-    /// For a program that was made for the CPU.
+    /// Gives `run` the kernel that should run now, in a program that was made for the CPU.
     #[inline(always)]
-    pub(crate) fn on_cpu(&self) -> &einfold_cpu::Kernel {
+    pub(crate) fn on_cpu(&self, run: impl FnOnce(&einfold_cpu::Kernel)) {
         match self {
-            Self::Cpu(kernel) => kernel,
+            Self::Cpu(kernel) => run(kernel),
+            Self::Contest(contest) => contest.with_kernel(run),
             #[cfg(feature = "cuda")]
             Self::Gpu(_) => unreachable!("a program is found by the device that it is for"),
         }
     }
 
-    pub(super) fn scratch_bytes(&self) -> usize {
+    /// The best of the CPU's so far, in a program that was made for it.
+    pub(crate) fn leader(&self) -> &einfold_cpu::Kernel {
         match self {
-            Self::Cpu(kernel) => kernel.scratch_bytes(),
-            #[cfg(feature = "cuda")]
-            Self::Gpu(kernel) => kernel.scratch_bytes(),
+            Self::Contest(contest) => contest.leader(),
+            _ => &self.cpu_kernels()[0],
         }
+    }
+
+    fn cpu_kernels(&self) -> &[einfold_cpu::Kernel] {
+        match self {
+            Self::Cpu(kernel) => std::slice::from_ref(kernel),
+            Self::Contest(contest) => contest.kernels(),
+            #[cfg(feature = "cuda")]
+            Self::Gpu(_) => &[],
+        }
+    }
+
+    pub(super) fn scratch_bytes(&self) -> usize {
+        #[cfg(feature = "cuda")]
+        if let Self::Gpu(kernel) = self {
+            return kernel.scratch_bytes();
+        }
+        self.cpu_kernels().iter().map(einfold_cpu::Kernel::scratch_bytes).max().unwrap_or(0)
     }
 
     /// Roughly, the memory that it holds.
     fn bytes(&self) -> usize {
-        match self {
-            Self::Cpu(kernel) => size_of::<Self>() + kernel.table_bytes(),
-            #[cfg(feature = "cuda")]
-            Self::Gpu(_) => size_of::<Self>() + 1024,
+        #[cfg(feature = "cuda")]
+        if let Self::Gpu(_) = self {
+            return size_of::<Self>() + 1024;
         }
+        self.cpu_kernels().iter().map(|kernel| size_of::<Self>() + kernel.table_bytes()).sum()
     }
 
     /// Its strategy, and its threads or launches if it has several.
     pub(crate) fn describe(&self) -> String {
-        match self {
-            Self::Cpu(kernel) if kernel.threads() == 1 => kernel.strategy().to_string(),
-            Self::Cpu(kernel) => format!("{}, {} threads", kernel.strategy(), kernel.threads()),
-            #[cfg(feature = "cuda")]
-            Self::Gpu(kernel) => kernel.describe(),
+        #[cfg(feature = "cuda")]
+        if let Self::Gpu(kernel) = self {
+            return kernel.describe();
+        }
+        match self.leader() {
+            kernel if kernel.threads() == 1 => kernel.strategy().to_string(),
+            kernel => format!("{}, {} threads", kernel.strategy(), kernel.threads()),
         }
     }
 }
@@ -69,26 +95,19 @@ impl<'a> Kernels<'a> {
         Self { chooser, most_scratch, known: FxHashMap::default() }
     }
 
-    /// The chosen strategy, with smaller blocks if it must, or else the one that packs least.
-    pub(super) fn compile(&mut self, step: Step, threads: usize) -> Arc<Kernel> {
+    /// For a step that runs so many `times` in a call.
+    pub(super) fn compile(&mut self, step: Step, threads: usize, times: f64) -> Arc<Kernel> {
         let kernel = self.known.entry((step, threads)).or_insert_with_key(|(step, _)| {
             #[cfg(feature = "cuda")]
             if let Some(gpu) = &self.chooser.gpu {
                 return Arc::new(Kernel::Gpu(gpu.compile(step, self.most_scratch)));
             }
-            let chosen = (self.most_scratch > 0).then(|| self.chooser.strategy(step, threads));
-            let compile = |strategy: Strategy, halvings| {
-                einfold_cpu::Kernel::new(
-                    step,
-                    Strategy { blocks: halved(strategy.blocks, halvings), ..strategy },
-                    Isa::best(),
-                )
-            };
-            let fitting = (0..=HALVINGS)
-                .filter_map(|halvings| compile(chosen?, halvings))
-                .find(|kernel| kernel.scratch_bytes() <= self.most_scratch);
-            let plainest = || Strategy::all().find_map(|strategy| compile(strategy, HALVINGS));
-            Arc::new(Kernel::Cpu(fitting.or_else(plainest).expect("some strategy applies to every step")))
+            let choice = (self.most_scratch > 0).then(|| self.chooser.choice(step, threads, times));
+            let kernel = fitting(step, choice.as_ref().map(|it| it.strategy), self.most_scratch);
+            Arc::new(match choice.filter(|_| self.most_scratch == usize::MAX) {
+                Some(choice) => with_rivals(kernel, &choice),
+                None => Kernel::Cpu(kernel),
+            })
         });
         Arc::clone(kernel)
     }
@@ -96,6 +115,27 @@ impl<'a> Kernels<'a> {
     /// Roughly, the memory that they hold.
     pub(super) fn bytes(&self) -> usize {
         self.known.values().map(|kernel| kernel.bytes()).sum()
+    }
+}
+
+/// The chosen strategy, with smaller blocks if it must, or else the one that packs least.
+fn fitting(step: &Step, chosen: Option<Strategy>, most_scratch: usize) -> einfold_cpu::Kernel {
+    let compile = |strategy: Strategy, halvings| {
+        einfold_cpu::Kernel::new(step, Strategy { blocks: halved(strategy.blocks, halvings), ..strategy }, Isa::best())
+    };
+    let mut smaller = (0..=HALVINGS).filter_map(|halvings| compile(chosen?, halvings));
+    let plainest = || Strategy::all().find_map(|strategy| compile(strategy, HALVINGS));
+    let fitting = smaller.find(|kernel| kernel.scratch_bytes() <= most_scratch);
+    fitting.or_else(plainest).expect("some strategy applies to every step")
+}
+
+fn with_rivals(kernel: einfold_cpu::Kernel, choice: &Choice) -> Kernel {
+    let most_scratch = kernel.scratch_bytes() + RIVAL_SCRATCH * kernel.threads();
+    let alike = choice.rivals.iter().filter_map(|&strategy| kernel.alike(strategy));
+    let rivals: Vec<_> = alike.filter(|it| it.scratch_bytes() <= most_scratch).take(choice.most_rivals).collect();
+    match rivals.len() {
+        0 => Kernel::Cpu(kernel),
+        _ => Kernel::Contest(Contest::new([kernel].into_iter().chain(rivals).collect())),
     }
 }
 

@@ -12,7 +12,7 @@ use super::Kernel;
 #[derive(Default)]
 pub(crate) struct Program {
     pub(crate) ops: Vec<Op>,
-    /// They refer to `ops` by position. With none, each op runs once, in order.
+    /// They refer to `ops` by position. With none, each op is one of the CPU's kernels, and runs once, in order.
     pub(crate) stages: Vec<Stage>,
     /// The intermediates and the kernels' scratch memory.
     pub(crate) workspace_bytes: usize,

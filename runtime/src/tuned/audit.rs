@@ -14,6 +14,7 @@ const HOPELESS: f64 = 3.0;
 
 /// What [`Autotune::audit`] found. It prints as one line.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Audit {
     /// For each step, the chosen strategy's time over the best one's, and which they are. The worst comes last.
     pub slowdowns: Vec<(f64, String)>,
@@ -46,7 +47,7 @@ impl Autotune<'_> {
     pub fn audit(mut self) -> Result<Audit, Error> {
         let (tuning, mut slowdowns) = (Context::tuning(self.context)?, Vec::new());
         for step in generate::steps(!self.seed).take(self.steps) {
-            let chosen = tuning.choose(&step, Context::threads(self.context), tuning.glance(&step));
+            let chosen = tuning.choose(&step, Context::threads(self.context), 1.0, tuning.glance(&step)).strategy;
             let modelled = |it: &Strategy| tuning.seconds(&step, it);
             let all =
                 Strategy::all().map(|it| Strategy { threads: chosen.threads, ..it }).filter(|it| it.applies(&step));

@@ -83,7 +83,7 @@ impl<'a> Autotune<'a> {
             // A step also runs on one thread as part of a chunk or a slice.
             let offered = if index % 3 == 2 { 1 } else { threads };
             let glance = tuning.glance(&step);
-            let threads = tuning.choose(&step, offered, glance).threads;
+            let threads = tuning.choose(&step, offered, 1.0, glance).strategy.threads;
             let (mut rig, (tuner, subject)) = (Rig::new(&step)?, self.tuner(&step, threads, false)?);
             let trials = TRIALS[usize::from(glance.1 > 1e-4)];
             let mut timed = self.search(&mut rig, tuner.budget(trials), &subject, 0.0..0.0)?;
@@ -136,7 +136,7 @@ impl<'a> Autotune<'a> {
         let (mut table, tuning) = (Table::new(), Context::tuning(self.context)?);
         let mut steps = rustc_hash::FxHashMap::<_, f64>::default();
         for op in &program.ops {
-            let (step, strategy) = (op.kernel.on_cpu().step(), op.kernel.on_cpu().strategy());
+            let (step, strategy) = (op.kernel.leader().step(), op.kernel.leader().strategy());
             *steps.entry((step, strategy.threads)).or_default() += tuning.seconds(step, strategy);
         }
         let mut steps: Vec<_> = steps.into_iter().collect();
@@ -169,9 +169,8 @@ impl<'a> Autotune<'a> {
     /// A search that starts from the strategies predicted to be best.
     fn tuner(&self, step: &Step, threads: usize, fine: bool) -> Result<(Tuner<Setting>, Subject), Error> {
         let tuning = Context::tuning(self.context)?;
-        let mut first = tuning.ranking(step, threads);
-        first.truncate(PREDICTED);
-        let chosen = Strategy { threads, ..tuning.choose(step, threads, tuning.glance(step)) };
+        let mut first: Vec<_> = tuning.ranking(step, threads).iter().take(PREDICTED).map(|it| it.strategy).collect();
+        let chosen = Strategy { threads, ..tuning.choose(step, threads, 1.0, tuning.glance(step)).strategy };
         if fine {
             first.retain(|&it| it != chosen);
             first.insert(0, chosen);

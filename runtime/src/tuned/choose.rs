@@ -16,7 +16,31 @@ const LEADERS: [usize; 3] = [5, 2, 1];
 const MARGIN: f64 = 0.99;
 
 /// The same for streaming, which also leaves the result's reader to fetch all of it from memory.
-const STREAMING_MARGIN: f64 = 0.93;
+pub(super) const STREAMING_MARGIN: f64 = 0.93;
+
+/// A strategy that is predicted to take so many times the best one's seconds is no rival to it.
+const RIVAL: f64 = 1.35;
+
+/// Compiling a rival takes about half this many seconds, and a step gets one for each time that it takes so long.
+const RIVAL_SECONDS: f64 = 5e-5;
+const MOST_RIVALS: usize = 10;
+
+/// How a step should run.
+pub(crate) struct Choice {
+    pub(crate) strategy: Strategy,
+    /// Others that may prove faster in a [`Contest`](super::Contest), the likeliest first, and how many it repays.
+    pub(crate) rivals: Vec<Strategy>,
+    pub(crate) most_rivals: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Ranked {
+    pub(super) strategy: Strategy,
+    work: Work,
+    /// As predicted, over the margin that it has to win by.
+    seconds: f64,
+    margin: f64,
+}
 
 impl Tuning {
     pub(crate) fn seconds_per_thread(&self) -> f64 {
@@ -29,39 +53,62 @@ impl Tuning {
         (strategy, self.modelled(&work))
     }
 
-    /// The strategy for a step, on as many of `threads` as it repays.
-    pub(crate) fn choose(&self, step: &Step, threads: usize, (glanced, seconds): (Strategy, f64)) -> Strategy {
+    /// The strategy for a step that runs so many `times` in a call, on as many of `threads` as it repays.
+    pub(crate) fn choose(
+        &self,
+        step: &Step,
+        threads: usize,
+        times: f64,
+        (glanced, seconds): (Strategy, f64),
+    ) -> Choice {
         let threads = threads.min((seconds / self.seconds_per_thread()) as usize).max(1);
-        match self.timed(step, threads) {
-            Some(strategy) => strategy,
-            None if seconds < LOOK_SECONDS => Strategy { threads, ..glanced },
-            None => self.ranking(step, threads)[0],
+        let alone = |strategy| Choice { strategy, rivals: Vec::new(), most_rivals: 0 };
+        if let Some(strategy) = self.timed(step, threads) {
+            return alone(strategy);
         }
+        if seconds * times < LOOK_SECONDS {
+            return alone(Strategy { threads, ..glanced });
+        }
+        let ranking = self.ranking(step, threads);
+        let Ranked { strategy, work, seconds: least, .. } = ranking[0];
+        // What fetching and streaming gain is the hardest to predict, so those rivals come first.
+        let same_but_traffic = |it: &Strategy| Strategy { fetches: it.fetches, streams: it.streams, ..strategy } == *it;
+        let fetching = Strategy { fetches: !strategy.fetches, ..strategy };
+        let fetching = (Work::of(step, &fetching, Isa::best()) != work).then_some(fetching);
+        let others = ranking[1..].iter().filter(|it| it.seconds < RIVAL * least && Some(it.strategy) != fetching);
+        let mut rivals: Vec<_> = fetching.into_iter().chain(others.map(|it| it.strategy)).collect();
+        rivals.sort_by_key(|it| !same_but_traffic(it));
+        Choice { strategy, rivals, most_rivals: MOST_RIVALS.min((seconds * times / RIVAL_SECONDS) as usize) }
     }
 
     /// The strategies that a search by prediction meets, the best first. It varies the traffic, and then the blocks.
-    pub(super) fn ranking(&self, step: &Step, threads: usize) -> Vec<Strategy> {
+    pub(super) fn ranking(&self, step: &Step, threads: usize) -> Vec<Ranked> {
+        let rank = |strategy, work, margin| Ranked { strategy, work, seconds: self.predicted(&work) / margin, margin };
         let listed = shortlist(step, Isa::best(), threads, &self.libraries.costs, LEADERS[0]);
-        let mut ranked: Vec<_> = listed.iter().map(|(strategy, work)| (self.predicted(work), *strategy, 1.0)).collect();
+        let mut met: Vec<_> = listed.iter().map(|it| it.0).collect();
+        let mut ranked: Vec<_> = listed.into_iter().map(|(strategy, work)| rank(strategy, work, 1.0)).collect();
         for (round, leaders) in LEADERS.into_iter().enumerate() {
-            ranked.sort_by(|x, y| x.0.total_cmp(&y.0));
+            ranked.sort_by(|x, y| x.seconds.total_cmp(&y.seconds));
             for index in 0..leaders.min(ranked.len()) {
-                let (_, leader, margin) = ranked[index];
-                let others: Vec<_> = match round {
+                let Ranked { strategy: leader, margin, .. } = ranked[index];
+                let mut others: Vec<_> = match round {
                     0 => leader.with_other_traffic(step).collect(),
                     _ => leader.with_other_blocks(step).collect(),
                 };
+                others.retain(|other| !met.contains(other));
+                met.extend(&others);
                 for other in others {
-                    if ranked.iter().all(|it| it.1 != other) {
-                        let margin = margin * if other.streams && !leader.streams { STREAMING_MARGIN } else { MARGIN };
-                        let work = Work::of(step, &other, Isa::best());
-                        ranked.push((self.predicted(&work) / margin, other, margin));
+                    // Other sizes often cut a step into the same blocks.
+                    let work = Work::of(step, &other, Isa::best());
+                    if ranked.iter().all(|it| it.work != work) {
+                        let streams = other.streams && !leader.streams;
+                        ranked.push(rank(other, work, margin * if streams { STREAMING_MARGIN } else { MARGIN }));
                     }
                 }
             }
         }
-        ranked.sort_by(|x, y| x.0.total_cmp(&y.0));
-        ranked.into_iter().map(|(_, strategy, _)| strategy).collect()
+        ranked.sort_by(|x, y| x.seconds.total_cmp(&y.seconds));
+        ranked
     }
 
     /// The model's seconds for a strategy that applies.

@@ -5,6 +5,7 @@ mod audit;
 #[cfg(feature = "tune")]
 mod autotune;
 mod choose;
+mod contest;
 #[cfg(feature = "tune")]
 mod generate;
 pub(crate) mod rig;
@@ -24,6 +25,8 @@ pub use autotune::Autotune;
 use einfold_dispatch::{Accept, Stamp, Table};
 
 use crate::Error;
+pub(crate) use choose::Choice;
+pub(crate) use contest::Contest;
 use sections::{Libraries, Rows};
 
 /// Lowering counts in cycles of this nominal clock.

@@ -1,0 +1,174 @@
+//! Kernels that give the same bits, competing on the caller's own data until the fastest is known.
+//!
+//! A table cannot foresee every processor, or which cache a call finds its operands in. So a long step is compiled in a
+//! few ways, and its first runs take turns. No run is added for the sake of timing.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use einfold_cpu::Kernel;
+
+use super::choose::STREAMING_MARGIN;
+
+/// A kernel keeps its turn for at least so many seconds.
+const TURN_SECONDS: f64 = 3e-4;
+
+/// The first leader's turns before any challenge. The first of them finds the caches cold and the output's pages missing.
+const OPENING_TURNS: usize = 3;
+
+/// A challenger takes the lead with this share of the leader's time, and gets another turn with less than the second.
+const WINS: f64 = 0.98;
+const CLOSE: f64 = 1.04;
+
+/// The most challenges by one kernel.
+const CHANCES: u8 = 2;
+
+pub(crate) struct Contest {
+    /// The first is the table's choice.
+    kernels: Vec<Kernel>,
+    /// Any of them gives the right result, so neither of these orders other memory.
+    running: AtomicUsize,
+    settled: AtomicBool,
+    standing: Mutex<Standing>,
+}
+
+impl Contest {
+    pub(crate) fn new(kernels: Vec<Kernel>) -> Self {
+        let standing = Mutex::new(Standing::new(kernels.len()));
+        Self { kernels, running: AtomicUsize::new(0), settled: AtomicBool::new(false), standing }
+    }
+
+    pub(crate) fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// The fastest so far.
+    pub(crate) fn leader(&self) -> &Kernel {
+        &self.kernels[self.standing.lock().unwrap_or_else(PoisonError::into_inner).leader]
+    }
+
+    /// Gives `run` the kernel whose turn it is.
+    pub(crate) fn with_kernel(&self, run: impl FnOnce(&Kernel)) {
+        let index = self.running.load(Relaxed);
+        let (kernel, start) = (&self.kernels[index], (!self.settled.load(Relaxed)).then(Instant::now));
+        run(kernel);
+        let Some(start) = start else { return };
+        let seconds = start.elapsed().as_secs_f64() / if kernel.strategy().streams { STREAMING_MARGIN } else { 1.0 };
+        let mut standing = self.standing.lock().unwrap_or_else(PoisonError::into_inner);
+        standing.record(index, seconds);
+        self.running.store(standing.running, Relaxed);
+        self.settled.store(standing.is_settled(), Relaxed);
+    }
+}
+
+/// The leader and the challengers take turns about. Each is compared with the leader's latest turns, since a machine's
+/// speed drifts.
+struct Standing {
+    leader: usize,
+    /// Its seconds for a run, in its last two turns.
+    latest: [f64; 2],
+    /// It never grows, so nothing is allocated.
+    challengers: VecDeque<usize>,
+    chances: Vec<u8>,
+    running: usize,
+    /// The turns that are over, and the seconds and runs of this one.
+    turns: usize,
+    seconds: f64,
+    runs: u32,
+}
+
+impl Standing {
+    fn new(kernels: usize) -> Self {
+        let (challengers, chances) = ((1..kernels).collect(), vec![CHANCES; kernels]);
+        Self {
+            leader: 0,
+            latest: [f64::INFINITY; 2],
+            challengers,
+            chances,
+            running: 0,
+            turns: 0,
+            seconds: 0.0,
+            runs: 0,
+        }
+    }
+
+    fn is_settled(&self) -> bool {
+        self.running == self.leader && self.challengers.is_empty()
+    }
+
+    fn record(&mut self, kernel: usize, seconds: f64) {
+        // Another thread has ended that turn.
+        if kernel != self.running {
+            return;
+        }
+        (self.seconds, self.runs) = (self.seconds + seconds, self.runs + 1);
+        if self.seconds < TURN_SECONDS {
+            return;
+        }
+        let seconds = std::mem::take(&mut self.seconds) / f64::from(std::mem::take(&mut self.runs));
+        self.turns += 1;
+        if kernel != self.leader {
+            return self.challenge(kernel, seconds);
+        }
+        self.latest = [self.latest[1], seconds];
+        if self.turns >= OPENING_TURNS {
+            self.running = self.challengers.pop_front().unwrap_or(kernel);
+        }
+    }
+
+    fn challenge(&mut self, challenger: usize, seconds: f64) {
+        let ratio = seconds / self.latest[0].min(self.latest[1]);
+        self.chances[challenger] -= 1;
+        let mut loser = challenger;
+        if ratio < WINS {
+            (loser, self.leader, self.latest) = (self.leader, challenger, [seconds; 2]);
+        }
+        // A leader that loses may only have been disturbed.
+        if ratio < CLOSE && self.chances[loser] > 0 {
+            self.challengers.push_back(loser);
+        }
+        self.running = self.leader;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The winner, and how often each kernel ran, if `seconds(kernel, run)` is what a run takes.
+    fn play<const N: usize>(seconds: impl Fn(usize, usize) -> f64) -> (usize, [usize; N]) {
+        let (mut standing, mut runs) = (Standing::new(N), [0; N]);
+        for run in 0..10_000 {
+            if standing.is_settled() {
+                return (standing.leader, runs);
+            }
+            runs[standing.running] += 1;
+            standing.record(standing.running, seconds(standing.running, run));
+        }
+        panic!("the contest does not end");
+    }
+
+    #[test]
+    fn the_fastest_wins_and_a_slow_one_runs_once() {
+        let (winner, runs) = play::<4>(|kernel, _| [10e-3, 14e-3, 7e-3, 9e-3][kernel]);
+        assert_eq!((winner, runs[1], runs[3]), (2, 1, 1));
+    }
+
+    #[test]
+    fn the_tables_choice_keeps_a_tie() {
+        assert_eq!(play::<3>(|kernel, _| [1e-5, 0.99e-5, 1.01e-5][kernel]).0, 0);
+    }
+
+    #[test]
+    fn a_disturbed_leader_comes_back() {
+        assert_eq!(play::<3>(|kernel, run| if run < 3 { 50e-3 } else { [10e-3, 12e-3, 13e-3][kernel] }).0, 0);
+    }
+
+    #[test]
+    fn it_ends_although_every_run_is_faster_than_the_last() {
+        let (_, runs) = play::<5>(|_, run| 0.9_f64.powi(run as i32));
+        assert!(runs.iter().sum::<usize>() <= OPENING_TURNS + 2 * 5 * usize::from(CHANCES));
+    }
+}
