@@ -100,7 +100,8 @@ fn contraction<T: Element>(
         Ok(device.upload(&ArrayD::from_shape_vec(&shape[..], (0..shape.iter().product()).map(element).collect())?)?)
     };
     let operands = plan.shapes().iter().enumerate().map(operand).collect::<Result<Vec<_>>>()?;
-    let tuned = options.tune.then(|| device.with_table(&device.tuning().plan(&plan, &operands)?.run()?)).transpose()?;
+    let tuned =
+        options.tune.then(|| device.with_table(&device.autotune().plan(&plan, &operands)?.run()?)).transpose()?;
     let call = plan.on(tuned.as_ref().unwrap_or(device));
     let mut out = call.eval(&operands)?;
     let seconds = seconds(device, || Ok(call.eval_into(&operands, &mut out)?))?;

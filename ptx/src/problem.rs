@@ -1,8 +1,9 @@
 //! A step as the GPU's kernels see it: axes with roles, cut into boxes that a block takes one at a time.
 
 use std::array::from_fn;
+use std::ops::Range;
 
-use einfold_cpu::{Scalar, Step, Types};
+use einfold_cpu::{Axis, Scalar, Step, Types};
 
 /// The first operand's place in a triple, and the only operand's.
 pub(crate) const A: usize = 0;
@@ -92,7 +93,7 @@ impl Problem {
             step.axes().filter(|axis| alone(axis.strides)).map(|axis| axis.extent as f64).product()
         };
         let order = if step.is_sum() || count(B) > count(A) { [B, A, OUT] } else { [A, B, OUT] };
-        let dim = |axis: einfold_cpu::Axis| {
+        let dim = |axis: Axis| {
             let strides = order.map(|tensor| axis.strides[tensor]);
             let role = match strides.map(|stride| stride != 0) {
                 [_, _, false] => Role::Depth,
@@ -166,16 +167,14 @@ impl Problem {
         self.unary
     }
 
-    /// For each of the step's tensors, the bytes that it reaches below its address, and from there on.
-    pub fn reach(&self) -> [[usize; 2]; 3] {
-        let mut reach = [[0; 2]; 3];
-        for (tensor, &(place, start)) in self.origins.iter().enumerate() {
-            let size = self.size(tensor) as isize;
-            let spans = || self.dims.iter().map(|dim| dim.strides[tensor] * (dim.extent as isize - 1) * size);
-            let (low, high): (isize, isize) = (spans().map(|it| it.min(0)).sum(), spans().map(|it| it.max(0)).sum());
-            reach[place] = [-(start + low), start + high + size].map(|bytes| bytes.max(0).cast_unsigned());
+    /// As [`Step::spans`], in the order of the step's tensors.
+    pub fn spans(&self) -> [Range<isize>; 3] {
+        let axes = self.dims.iter().map(|dim| Axis { extent: dim.extent, strides: dim.strides });
+        let mut spans = from_fn(|_| 0..0);
+        for ((place, start), span) in self.origins.into_iter().zip(Step::product(self.types, axes).spans()) {
+            spans[place] = start + span.start..start + span.end;
         }
-        reach
+        spans
     }
 
     pub(crate) fn operands(&self) -> &'static [usize] {

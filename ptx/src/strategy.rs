@@ -6,6 +6,7 @@ use einfold_tune::search_space;
 
 /// Which kernel runs a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Family {
     /// Threads read global memory themselves: batches of tiny products, transposes and reductions.
     Direct,

@@ -6,7 +6,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use crate::launch::Launch;
@@ -14,9 +14,15 @@ use crate::memory::{Clock, Global, Memory};
 use crate::parse::Program;
 use crate::{DEVICE_NAME, Fault, SCENARIO};
 
-/// Each device's compute capability, and the most shared memory of a block. The last has no memory pools.
-const DEVICES: [(i32, i32); 2] = [(90, 227 << 10), (75, 64 << 10)];
-const MULTIPROCESSORS: i32 = 4;
+/// Each device's compute capability, its multiprocessors, and the most KiB of shared memory of a block. The last has no
+/// memory pools.
+static DEVICES: LazyLock<[[i32; 3]; DEVICE_COUNT]> = LazyLock::new(|| {
+    let played = std::env::var(SCENARIO).unwrap_or_default();
+    let played: Vec<_> = played.split(',').filter_map(|it| it.parse().ok()).collect();
+    [played.try_into().unwrap_or([90, 4, 227]), [75, 4, 64]]
+});
+const DEVICE_COUNT: usize = 2;
+const MOST_THREADS: usize = 1024;
 const MEMORY_BYTES: u64 = 80 << 30;
 
 const INVALID_VALUE: u32 = 1;
@@ -30,15 +36,20 @@ const LAUNCH_FAILED: u32 = 719;
 
 type Outcome = Result<(), (u32, Fault)>;
 
-static MEMORY: LazyLock<[Mutex<Global>; DEVICES.len()]> = LazyLock::new(Default::default);
+static MEMORY: LazyLock<[Mutex<Global>; DEVICE_COUNT]> = LazyLock::new(Default::default);
 
 thread_local! {
-    /// A context, a stream and an event are each the number of their device, counted from here.
     static CURRENT: Cell<usize> = const { Cell::new(0) };
     static LAST_FAULT: RefCell<CString> = RefCell::default();
 }
 
+/// A context is the number of its device, counted from here. Streams and events follow, for each device in turn.
 const FIRST_HANDLE: usize = 16;
+
+fn new_handle() -> Result<usize, (u32, Fault)> {
+    static NEXT: AtomicUsize = AtomicUsize::new(FIRST_HANDLE + DEVICE_COUNT);
+    Ok(NEXT.fetch_add(DEVICE_COUNT, Ordering::Relaxed) + device(0)?)
+}
 
 /// A module, which is also its one function.
 struct Module {
@@ -62,11 +73,12 @@ fn require(holds: bool, code: u32, fault: &str) -> Outcome {
     if holds { Ok(()) } else { Err((code, fault.into())) }
 }
 
-/// The current device, to which a stream must belong.
-fn device(stream: usize) -> Result<usize, (u32, Fault)> {
+/// The current device, to which a stream or an event must belong.
+fn device(handle: usize) -> Result<usize, (u32, Fault)> {
     require(CURRENT.get() != 0, INVALID_CONTEXT, "no context is current")?;
-    require(stream < FIRST_HANDLE || stream == CURRENT.get(), INVALID_HANDLE, "it belongs to another context")?;
-    Ok(CURRENT.get() - FIRST_HANDLE)
+    let device = CURRENT.get() - FIRST_HANDLE;
+    let belongs = handle.checked_sub(FIRST_HANDLE).is_none_or(|it| it % DEVICE_COUNT == device);
+    require(belongs, INVALID_HANDLE, "it belongs to another context").map(|()| device)
 }
 
 fn global(stream: usize) -> Result<MutexGuard<'static, Global>, (u32, Fault)> {
@@ -77,19 +89,26 @@ fn free_bytes(global: &Global) -> u64 {
     MEMORY_BYTES - global.allocations.values().map(|memory| memory.bytes).sum::<u64>()
 }
 
-fn allocate(bytes: u64, stream: usize) -> Result<u64, (u32, Fault)> {
+/// Memory that is asked for on a stream is there only when that stream gets so far.
+fn allocate(bytes: u64, stream: Option<usize>) -> Result<u64, (u32, Fault)> {
     // Addresses are never used twice, and a gap follows each allocation.
     static NEXT: AtomicU64 = AtomicU64::new(1 << 40);
-    let mut global = global(stream)?;
+    let mut global = global(stream.unwrap_or(0))?;
     require(bytes > 0, INVALID_VALUE, "an allocation of no bytes")?;
     require(bytes <= free_bytes(&global), OUT_OF_MEMORY, "out of memory")?;
     let start = NEXT.fetch_add(bytes.next_multiple_of(256) + (1 << 34), Ordering::Relaxed);
-    global.allocations.insert(start, Memory::new(bytes));
+    let mut memory = Memory::new(bytes);
+    if let Some(stream) = stream {
+        global.order.add(stream, &mut memory.uses, true).map_err(|fault| (INVALID_VALUE, fault))?;
+    }
+    global.allocations.insert(start, memory);
     Ok(start)
 }
 
 fn free(address: u64, stream: usize) -> Outcome {
-    require(global(stream)?.allocations.remove(&address).is_some(), INVALID_VALUE, "nothing is allocated there")
+    let mut global = global(stream)?;
+    let mut memory = global.allocations.remove(&address).ok_or((INVALID_VALUE, "nothing is allocated there".into()))?;
+    global.order.add(stream, &mut memory.uses, true).map_err(|fault| (INVALID_VALUE, fault))
 }
 
 /// Calls `each` with the index and the offset of each two bytes of a range.
@@ -99,13 +118,13 @@ fn visit(
     stream: usize,
     mut each: impl FnMut(&mut Memory, Clock, usize, u64) -> Result<(), Fault>,
 ) -> Outcome {
-    let mut global = global(stream)?;
-    global.now += 1;
-    let clock = Clock::host(global.now);
-    let (memory, start) = global.find(address).map_err(|fault| (INVALID_VALUE, fault))?;
-    (0..bytes / 2)
-        .try_for_each(|index| each(memory, clock, index, start + 2 * index as u64))
-        .map_err(|fault| (INVALID_VALUE, fault))
+    let copy = |global: &mut Global| {
+        global.now += 1;
+        let clock = Clock::host(global.now);
+        let (memory, start) = global.find(address)?;
+        (0..bytes / 2).try_for_each(|index| each(memory, clock, index, start + 2 * index as u64))
+    };
+    global(stream)?.run(stream, copy).map_err(|fault| (INVALID_VALUE, fault))
 }
 
 macro_rules! driver {
@@ -128,9 +147,9 @@ driver! {
     fn cuInit(_: u32) { require(!plays("no-device"), NO_DEVICE, "no CUDA-capable device is detected")? }
     fn cuDriverGetVersion(version: *mut i32) { *version = if plays("old-driver") { 10020 } else { 13000 } }
     fn cuGetErrorString(_: u32, text: *mut *const c_char) { *text = LAST_FAULT.with_borrow(|it| it.as_ptr()) }
-    fn cuDeviceGetCount(count: *mut i32) { *count = DEVICES.len() as i32 }
+    fn cuDeviceGetCount(count: *mut i32) { *count = DEVICE_COUNT as i32 }
     fn cuDeviceGet(device: *mut i32, ordinal: i32) {
-        require((ordinal as usize) < DEVICES.len(), INVALID_DEVICE, "invalid device ordinal")?;
+        require((ordinal as usize) < DEVICE_COUNT, INVALID_DEVICE, "invalid device ordinal")?;
         *device = ordinal;
     }
     fn cuDeviceGetName(name: *mut u8, room: i32, _: i32) {
@@ -138,12 +157,12 @@ driver! {
         name.copy_from(format!("{DEVICE_NAME}\0").as_ptr(), DEVICE_NAME.len() + 1);
     }
     fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32) {
-        let (capability, shared_bytes) = if plays("old-device") { (61, 48 << 10) } else { DEVICES[device as usize] };
+        let [capability, processors, shared] = DEVICES[device as usize];
         *value = match attribute {
-            16 => MULTIPROCESSORS,
+            16 => processors,
             75 => capability / 10,
             76 => capability % 10,
-            97 => shared_bytes,
+            97 => shared << 10,
             115 => i32::from(device == 0),
             _ => return Err((INVALID_VALUE, format!("unknown attribute {attribute}"))),
         };
@@ -153,18 +172,18 @@ driver! {
     fn cuDevicePrimaryCtxRelease_v2(_: i32) {}
     fn cuCtxGetCurrent(context: *mut usize) { *context = CURRENT.get() }
     fn cuCtxSetCurrent(context: usize) { CURRENT.set(context) }
-    fn cuCtxSynchronize() { device(0)? }
-    fn cuStreamCreate(stream: *mut usize, _: u32) { *stream = FIRST_HANDLE + device(0)? }
-    fn cuStreamSynchronize(stream: usize) { device(stream)? }
-    fn cuStreamWaitEvent(stream: usize, _: usize, _: u32) { device(stream)? }
+    fn cuCtxSynchronize() { global(0)?.order.synchronize_all() }
+    fn cuStreamCreate(stream: *mut usize, _: u32) { *stream = new_handle()? }
+    fn cuStreamSynchronize(stream: usize) { global(stream)?.order.synchronize(stream) }
+    fn cuStreamWaitEvent(stream: usize, event: usize, _: u32) { global(stream)?.order.wait(stream, event) }
     fn cuStreamDestroy_v2(stream: usize) { device(stream)? }
-    fn cuEventCreate(event: *mut usize, _: u32) { *event = FIRST_HANDLE + device(0)? }
-    fn cuEventRecord(event: usize, stream: usize) { device(event).and(device(stream))? }
-    fn cuEventDestroy_v2(event: usize) { device(event)? }
+    fn cuEventCreate(event: *mut usize, _: u32) { *event = new_handle()? }
+    fn cuEventRecord(event: usize, stream: usize) { device(event).and(global(stream))?.order.record(event, stream) }
+    fn cuEventDestroy_v2(event: usize) { global(event)?.order.destroy_event(event) }
 
     fn cuMemGetInfo_v2(free: *mut u64, total: *mut u64) { (*free, *total) = (free_bytes(&*global(0)?), MEMORY_BYTES) }
-    fn cuMemAlloc_v2(address: *mut u64, bytes: u64) { *address = allocate(bytes, 0)? }
-    fn cuMemAllocAsync(address: *mut u64, bytes: u64, stream: usize) { *address = allocate(bytes, stream)? }
+    fn cuMemAlloc_v2(address: *mut u64, bytes: u64) { *address = allocate(bytes, None)? }
+    fn cuMemAllocAsync(address: *mut u64, bytes: u64, stream: usize) { *address = allocate(bytes, Some(stream))? }
     fn cuMemFree_v2(address: u64) { free(address, 0)? }
     fn cuMemFreeAsync(address: u64, stream: usize) { free(address, stream)? }
     fn cuMemsetD8Async(address: u64, byte: u8, bytes: usize, stream: usize) {
@@ -175,13 +194,15 @@ driver! {
     }
     fn cuMemcpyDtoHAsync_v2(host: *mut u16, address: u64, bytes: usize, stream: usize) {
         visit(address, bytes, stream, |memory, clock, index, at| memory.read(clock, at, 2).map(|bits| host.add(index).write_unaligned(bits as u16)))?;
+        // A copy to memory that is not page-locked is over when it returns.
+        global(stream)?.order.synchronize(stream);
     }
 
     fn cuModuleLoadData(module: *mut *mut Module, text: *const c_char) {
         let text = CStr::from_ptr(text).to_string_lossy();
         let program = Program::parse(&text).map_err(|fault| (INVALID_PTX, fault))?;
         keep(&text, program.capability).map_err(|error| (INVALID_VALUE, error.to_string()))?;
-        require(program.capability <= DEVICES[device(0)?].0, INVALID_PTX, "the module is for a later GPU")?;
+        require(program.capability <= DEVICES[device(0)?][0], INVALID_PTX, "the module is for a later GPU")?;
         *module = Box::into_raw(Box::new(Module { program, device: device(0)?, most_shared_bytes: AtomicU32::new(48 << 10) }));
     }
     fn cuModuleUnload(module: *mut Module) { drop(Box::from_raw(module)) }
@@ -190,7 +211,7 @@ driver! {
         *function = module;
     }
     fn cuFuncSetAttribute(function: *const Module, attribute: u32, bytes: i32) {
-        require(attribute == 8 && bytes <= DEVICES[(*function).device].1, INVALID_VALUE, "too much shared memory")?;
+        require(attribute == 8 && (0..=DEVICES[(*function).device][2] << 10).contains(&bytes), INVALID_VALUE, "too much shared memory")?;
         (*function).most_shared_bytes.store(bytes as u32, Ordering::Relaxed);
     }
     fn cuLaunchKernel(
@@ -199,11 +220,11 @@ driver! {
     ) {
         let Module { program, device: owner, most_shared_bytes } = &*function;
         require(*owner == device(stream)?, INVALID_HANDLE, "the function belongs to another context")?;
-        let fits = (1..1 << 31).contains(&blocks) && (1..=program.most_threads).contains(&(threads as usize));
+        let fits = (1..1 << 31).contains(&blocks) && (1..=program.most_threads.min(MOST_THREADS)).contains(&(threads as usize));
         require(fits && [grid_y, grid_z, block_y, block_z] == [1; 4] && extra.is_null(), INVALID_VALUE, "a bad grid")?;
         require(shared_bytes <= most_shared_bytes.load(Ordering::Relaxed), INVALID_VALUE, "too much shared memory")?;
         let parameters = (0..program.parameters).map(|index| **parameters.add(index)).collect();
         let launch = Launch { program, blocks: blocks as usize, threads: threads as usize, shared_bytes: shared_bytes.into(), parameters };
-        launch.run(&mut *global(stream)?).map_err(|fault| (LAUNCH_FAILED, fault))?;
+        global(stream)?.run(stream, |global| launch.run(global)).map_err(|fault| (LAUNCH_FAILED, fault))?;
     }
 }

@@ -1,7 +1,7 @@
 //! A stand-in for NVIDIA's driver, which runs einfold's PTX in a strict interpreter.
 //!
 //! It knows only the instructions that einfold writes. A launch fails on any other, on an access that is out of bounds
-//! or misaligned, on reading memory or a register that nothing wrote, on a race in shared or global memory, and on
+//! or misaligned, on reading memory or a register that nothing wrote, on a race between threads or streams, and on
 //! threads of a warp that part ways. The driver's error string says what happened. Work runs as soon as it is enqueued.
 
 mod arithmetic;
@@ -9,12 +9,14 @@ mod driver;
 mod launch;
 mod matrix;
 mod memory;
+mod order;
 mod parse;
 
 /// What every device of the stand-in is called.
 pub const DEVICE_NAME: &str = "einfold stand-in";
 
-/// The variable that makes the stand-in play a faulty machine: `no-device`, `old-driver` or `old-device`.
+/// The variable that makes the stand-in play another machine: `no-device`, `old-driver`, or the first GPU's compute
+/// capability, multiprocessors and KiB of shared memory, as in `90,132,227`.
 pub const SCENARIO: &str = "EINFOLD_STANDIN";
 
 const WARP: usize = 32;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Fault;
+use crate::order::{Order, Uses};
 
 const PAGE_CELLS: usize = 1 << 11;
 
@@ -57,11 +58,14 @@ struct Cell {
 pub(crate) struct Memory {
     pub(crate) bytes: u64,
     pages: BTreeMap<u64, Vec<Cell>>,
+    /// If the operation in hand has used it, whether it has written it.
+    touched: Option<bool>,
+    pub(crate) uses: Uses,
 }
 
 impl Memory {
     pub(crate) fn new(bytes: u64) -> Self {
-        Self { bytes, pages: BTreeMap::new() }
+        Self { bytes, pages: BTreeMap::new(), touched: None, uses: Uses::default() }
     }
 
     fn cells(&mut self, offset: u64, bytes: usize) -> Result<&mut [Cell], Fault> {
@@ -78,6 +82,7 @@ impl Memory {
 
     /// Up to 16 bytes, the first in the lowest bits.
     pub(crate) fn read(&mut self, clock: Clock, offset: u64, bytes: usize) -> Result<u128, Fault> {
+        self.touched.get_or_insert(false);
         self.cells(offset, bytes)?.iter_mut().rev().try_fold(0, |bits, cell| {
             match cell.written {
                 Stamp { time: 0, .. } => return Err(format!("uninitialised read at {offset}")),
@@ -98,6 +103,7 @@ impl Memory {
         bits: u128,
         pending: bool,
     ) -> Result<(), Fault> {
+        self.touched = Some(true);
         for (index, cell) in self.cells(offset, bytes)?.iter_mut().enumerate() {
             if !clock.follows(cell.written) || !clock.follows(cell.read) {
                 return Err(format!("race: a write at {offset} meets another access"));
@@ -118,9 +124,25 @@ impl Memory {
 pub(crate) struct Global {
     pub(crate) allocations: BTreeMap<u64, Memory>,
     pub(crate) now: u32,
+    pub(crate) order: Order,
 }
 
 impl Global {
+    /// Runs a copy or a launch, as the next operation of a stream.
+    pub(crate) fn run(
+        &mut self,
+        stream: usize,
+        operation: impl FnOnce(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut outcome = operation(self);
+        for memory in self.allocations.values_mut() {
+            if let Some(writes) = memory.touched.take() {
+                outcome = outcome.and(self.order.add(stream, &mut memory.uses, writes));
+            }
+        }
+        outcome
+    }
+
     /// The allocation that an address lies in or beyond, and the offset in it.
     pub(crate) fn find(&mut self, address: u64) -> Result<(&mut Memory, u64), Fault> {
         let found = self.allocations.range_mut(..=address).next_back();

@@ -1,6 +1,6 @@
 //! CMA-ES on a device, against plain loops and the CPU's sampler.
 
-use einfold::cuda::{Device, Family, Strategy, normals};
+use einfold::cuda::{Device, Family, Strategy, cma_normals};
 use einfold::einsum;
 use einfold::tune::{Accelerator, Cma, CmaState, CmaStop, Generation, Lower, Population, Sampler, Simd, Weights};
 use ndarray::{Array1, Array2, Axis};
@@ -42,9 +42,9 @@ fn the_cpu_reproduces_the_normals_bit_for_bit() {
     let (identity, key) = (Lower::identity(7), 0x0123_4567_89ab_cdef);
     let mut population = device().in_f32().population(333, &identity, &identity).unwrap();
     population.draw(key, 333, &[0.0; 7], &[1.0; 7]).unwrap();
-    assert!(population.normals().download().unwrap().into_iter().eq(normals(key).take(7 * 333)));
+    assert!(population.normals().download().unwrap().into_iter().eq(cma_normals(key).take(7 * 333)));
 
-    let sample: Array1<f64> = normals(key).take(100_000).map(f64::from).collect();
+    let sample: Array1<f64> = cma_normals(key).take(100_000).map(f64::from).collect();
     for (power, moment, tolerance) in [(1, 0.0, 0.01), (2, 1.0, 0.015), (3, 0.0, 0.04), (4, 3.0, 0.1)] {
         assert!((sample.powi(power).mean().unwrap() - moment).abs() < tolerance);
     }
@@ -60,7 +60,7 @@ fn check_generation(device: &impl Accelerator, n: usize, count: usize, tolerance
         |it: &Lower<f64>| Array2::from_shape_fn((n, n), |(i, j)| if j <= i { it.column(j)[i - j] } else { 0.0 });
     let lower =
         |it: Array2<f64>| it.indexed_iter().map(|((i, j), &it)| if j <= i { it } else { 0.0 }).collect::<Array1<_>>();
-    let random = |key, length| normals(key).take(length).map(f64::from).collect::<Array1<_>>();
+    let random = |key, length| cma_normals(key).take(length).map(f64::from).collect::<Array1<_>>();
     let factor = Lower::from_fn(n, |i, j| if i == j { 1.0 } else { ((i + 3 * j) as f64).sin() / n as f64 });
     let (l, mean, scales, path) = (dense(&factor), random(1, n), random(2, n).exp(), random(3, n));
     let square = l.dot(&l.t());

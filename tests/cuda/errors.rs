@@ -2,7 +2,7 @@
 
 use einfold::cuda::{CudaError, Device};
 use einfold::{Error, Plan, einsum};
-use ndarray::{Array1, array};
+use ndarray::array;
 
 use crate::gpu::{device, is_real};
 
@@ -20,7 +20,7 @@ fn a_faulty_machine_is_named() {
     let mut scenarios = vec![("no-device", "there is no CUDA device 0: the driver sees 0")];
     if !is_real() {
         scenarios.push(("old-driver", "the driver is for CUDA 10.2, but 11.4 or later is needed"));
-        scenarios.push(("old-device", "the compute capability is 6.1, but 7.5 or later is needed"));
+        scenarios.push(("61,4,48", "the compute capability is 6.1, but 7.5 or later is needed"));
         if !einfold_standin::is_real_driver_installed() {
             scenarios.push(("no-driver", "no CUDA driver is installed"));
         }
@@ -34,7 +34,7 @@ fn a_faulty_machine_is_named() {
     }
 }
 
-fn cause<T: std::fmt::Debug>(result: Result<T, Error>) -> CudaError {
+pub fn cause<T: std::fmt::Debug>(result: Result<T, Error>) -> CudaError {
     match result {
         Err(Error::Cuda(cause)) => cause,
         other => panic!("{other:?}"),
@@ -72,22 +72,6 @@ fn a_tensor_in_the_wrong_place_is_named_and_the_output_is_untouched() {
         assert!(matches!(cause(device.view(&y, 2)), CudaError::Misplaced { found: Some(1), .. }));
         assert_eq!(dot.eval((&y, &y)).unwrap().download().unwrap(), array![1.0, 4.0]);
     }
-}
-
-#[test]
-fn too_little_memory_is_an_error_and_the_device_goes_on() {
-    let device = device();
-    let one = device.upload(&Array1::<f32>::ones(1)).unwrap();
-    let long = device.view_strided(&one, 1 << 20, &[0]).unwrap();
-    let needed = 4 << 40;
-    assert!(
-        matches!(cause(einsum!("i,j->ij", long, long)), CudaError::Memory { what: "the result", needed: it, .. } if it == needed)
-    );
-    let plan =
-        Plan::builder(&"i,j,i,j->".parse().unwrap(), &[[1 << 20]; 4]).path(&[[0, 1], [4, 2], [5, 3]]).build().unwrap();
-    assert!(matches!(cause(plan.on(&device).eval([&long; 4])), CudaError::Memory { what: "the workspace", .. }));
-    assert!(matches!(device.zeros::<f32, _>((1 << 40, 1 << 40)), Err(Error::TooLarge { .. })));
-    assert_eq!(einsum!("i,i->", one, one).unwrap().download().unwrap()[[]], 1.0);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The interpreter finds faults that are planted in real kernels. On a real GPU that is compute-sanitizer's job, and
 //! these tests have nothing to do.
 
-use einfold::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
+use einfold::cuda::cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use einfold::cuda::cudarc::nvrtc::Ptx;
+use einfold::{cuda::Device, einsum};
 use einfold_cpu::{Axis, Scalar, Step};
 use einfold_ptx::{ENTRY, Family, Kernel, Problem, Strategy, Target, Variant};
 
@@ -56,4 +57,20 @@ fn each_planted_fault_is_found() {
     for barrier in 0..4 {
         assert_found("race", run(40 * 72, replace("bar.sync", barrier, "")));
     }
+}
+
+#[test]
+fn a_missing_wait_between_streams_is_found() {
+    if is_real() {
+        return;
+    }
+    // No other test waits for the whole of the second device.
+    let context = CudaContext::new(1).unwrap();
+    let [first, second] = [(); 2].map(|()| Device::on_stream(context.new_stream().unwrap()).unwrap());
+    let zeros = first.zeros::<f32, _>(4).unwrap();
+    // SAFETY: the stand-in has written them already.
+    let unordered = unsafe { second.view_raw::<f32, _>(zeros.address(), 4, &[1]) }.unwrap();
+    assert!(einsum!("i->", unordered).unwrap_err().to_string().contains("two streams"));
+    first.synchronize().unwrap();
+    assert_eq!(einsum!("i->", unordered).unwrap().download().unwrap()[[]], 0.0);
 }

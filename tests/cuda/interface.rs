@@ -1,12 +1,11 @@
-//! The macro, plans, views and tables on a device.
+//! The macro, plans and tables on a device.
 
-use einfold::cuda::cudarc::driver::CudaContext;
 use einfold::cuda::{Device, DeviceArray};
 use einfold::dispatch::{Measurement, Table};
 use einfold::{Plan, conj, einsum};
 use ndarray::{Array2, ArrayD, Ix0, Ix2, array, s};
 
-use crate::gpu::{device, is_real};
+use crate::gpu::device;
 use crate::reference::{operands, plain_loop, views, whole, whole_complex};
 
 fn uploaded(device: &Device, operands: &[ArrayD<f64>]) -> Vec<DeviceArray<f64>> {
@@ -80,48 +79,11 @@ fn a_plan_keeps_to_its_memory_limit() {
 }
 
 #[test]
-fn views_take_cudarcs_buffers_on_the_users_stream() {
-    let first = device();
-    let stream = first.stream().context().new_stream().unwrap();
-    let (own, mut sums) = (Device::on_stream(stream.clone()).unwrap(), stream.alloc_zeros::<f32>(4).unwrap());
-    let (matrix, weights) = (
-        stream.clone_htod(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0]).unwrap(),
-        first.upload(&array![1.0_f32, 10.0]).unwrap(),
-    );
-    let (upside_down, mut tail) = (own.view_strided(&matrix, (2, 3), &[-3, 1]).unwrap(), sums.slice_mut(1..));
-    einsum!("ij,i->j").eval_into((&upside_down, &weights), &mut own.view_mut(&mut tail, 3).unwrap()).unwrap();
-    assert_eq!(stream.clone_dtoh(&sums).unwrap(), [0.0, 14.0, 25.0, 36.0]);
-    assert_eq!(
-        stream.clone_dtoh(&einsum!("ij->i", first.view(&matrix, (3, 2)).unwrap()).unwrap()).unwrap(),
-        [3.0, 7.0, 11.0]
-    );
-}
-
-/// Only a real GPU can show a missing wait: the stand-in runs work as soon as it is enqueued.
-#[test]
-fn a_buffer_from_another_context_value_waits_for_the_call() {
-    let (device, n) = (device(), if is_real() { 4096 } else { 8 });
-    let stream = CudaContext::new(device.ordinal()).unwrap().new_stream().unwrap();
-    let (a, mut out) =
-        (device.upload(&Array2::<f64>::ones((n, n))).unwrap(), stream.alloc_zeros::<f64>(n * n).unwrap());
-    einsum!("ij,jk->ik").eval_into((&a, &a), &mut device.view_mut(&mut out, (n, n)).unwrap()).unwrap();
-    assert!(stream.clone_dtoh(&out).unwrap().iter().all(|&it| it == n as f64));
-}
-
-#[test]
-fn an_array_can_be_dropped_on_a_new_thread() {
-    let device = device();
-    let array = device.zeros::<f32, _>(8).unwrap();
-    std::thread::spawn(move || drop(array)).join().unwrap();
-    device.synchronize().unwrap();
-}
-
-#[test]
 fn tuning_keeps_to_its_buffers_with_reversed_operands() {
     let (device, a) = (device(), Array2::<f32>::ones((40, 40)));
     let plan = Plan::new(&"ij,jk->ik".parse().unwrap(), &[[40, 40]; 2]).unwrap();
     let operands = [a.slice(s![..;-1, ..]), a.slice(s![..;-1, ..;-1])];
-    let table = device.tuning().budget(2).plan(&plan, operands).unwrap().run().unwrap();
+    let table = device.autotune().budget(2).plan(&plan, operands).unwrap().run().unwrap();
     assert_eq!(table.sections()[0].rows().unwrap().len(), 2);
 }
 
@@ -160,7 +122,7 @@ fn without_measurements_each_kind_of_step_gets_its_family() {
 fn a_tuned_table_decides_the_kernel() {
     let (device, host) = (device(), operands(&[&[40, 24], &[24, 16]]));
     let plan = Plan::new(&"ij,jk->ik".parse().unwrap(), &[[40, 24], [24, 16]]).unwrap();
-    let tuning = device.tuning().budget(4).plan(&plan, &host).unwrap().generated::<f32>(2, 2000).unwrap();
+    let tuning = device.autotune().budget(4).plan(&plan, &host).unwrap().generated::<f32>(2, 2000).unwrap();
     let mut table: Table = tuning.run().unwrap().to_string().parse().unwrap();
     let names: Vec<_> = table.sections().iter().map(|section| section.problem()).collect();
     assert_eq!(names, ["cuda/f64*f64->f64/f64", "cuda/f32*f32->f32/f32"]);

@@ -64,13 +64,16 @@ struct Strided<T> {
 }
 
 impl<T: Whole> Strided<T> {
-    /// Row-major, or if it is `odd`, with gaps, reversed axes and an unaligned start.
-    fn new(shape: &[usize], odd: bool, dice: &mut Dice) -> Self {
+    /// Row-major, or if it is `odd`, with gaps, reversed axes and an unaligned start. Unless it is `written`, an odd one
+    /// may also reach an element twice, as a broadcast or a sliding window does.
+    fn new(shape: &[usize], odd: bool, written: bool, dice: &mut Dice) -> Self {
         let (mut strides, mut next, mut length) = (vec![0; shape.len()], 1, 1);
         for (stride, &extent) in strides.iter_mut().zip(shape).rev() {
             next += if odd { dice.pick(&[0, 0, 0, 1, 4]) } else { 0 };
-            *stride = next as isize * if odd { dice.pick(&[1, 1, 1, -1]) } else { 1 };
-            (length, next) = (length + next * (extent - 1), next * extent);
+            let step = if odd && !written && dice.below(5) == 0 { dice.pick(&[0, 0, 1, 4]) } else { next };
+            *stride = step as isize * if odd { dice.pick(&[1, 1, 1, -1]) } else { 1 };
+            length += step * (extent - 1);
+            next *= if step == next { extent } else { 1 };
         }
         let skipped = usize::from(odd) * dice.below(2);
         let buffer = whole_complex(&[skipped + length], dice.below(1000)).into_iter().map(T::of).collect();
@@ -89,8 +92,8 @@ fn check<T: Whole>(
     let shapes =
         equation.split_once("->").unwrap().0.split(',').map(|term| term.chars().map(extent).collect::<Vec<_>>());
     let plan = Plan::new(&equation.parse().unwrap(), &shapes.collect::<Vec<_>>()).unwrap();
-    let tensors: Vec<_> = plan.shapes().iter().map(|shape| Strided::<T>::new(shape, odd, dice)).collect();
-    let mut out = Strided::<T>::new(plan.output_shape(), odd, dice);
+    let tensors: Vec<_> = plan.shapes().iter().map(|shape| Strided::<T>::new(shape, odd, false, dice)).collect();
+    let mut out = Strided::<T>::new(plan.output_shape(), odd, true, dice);
     let [alpha, beta] =
         dice.pick(&[[c64(1, 0), c64(0, 0)], [c64(1, 0), c64(1, 0)], [c64(2, -1), c64(-1, 2)]]).map(T::of);
     let conjugated: Vec<_> = tensors.iter().map(|_| dice.below(2) == 1).collect();
@@ -195,10 +198,14 @@ proptest! {
         let dice = &mut Dice(seed);
         let (mut terms, mut extents, mut room) = ([Vec::new(), Vec::new(), Vec::new()], Vec::new(), 30_000);
         for label in ('a'..='g').take(1 + dice.below(7)) {
-            let holders = dice.pick(&[0b011, 0b011, 0b101, 0b101, 0b110, 0b110, 0b111]);
+            let holders = dice.pick(&[0b011, 0b011, 0b101, 0b101, 0b110, 0b110, 0b111, 0b111, 0b001, 0b010]);
             terms.iter_mut().enumerate().filter(|(term, _)| holders >> term & 1 == 1).for_each(|(_, term)| term.push(label));
             let extent = dice.pick(&[1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 40, 65, 264]).min(room);
             room /= extent;
+            // A diagonal.
+            if holders & 1 == 1 && extent <= 5 && dice.below(8) == 0 {
+                terms[0].push(label);
+            }
             extents.push(extent);
         }
         let [a, b, out] = terms.map(|term| dice.shuffled(term).into_iter().collect::<String>());
@@ -209,7 +216,8 @@ proptest! {
         let family = dice.pick(&[Family::Direct, Family::Tiled, Family::Tensor]);
         let small = |it: &Strategy| it.family == family && it.rows * it.columns * it.depth <= 1 << 16;
         let strategy = dice.pick(&STRATEGIES.iter().copied().filter(small).collect::<Vec<_>>());
-        let device = device().with_tf32().with_capability(dice.pick(&[75, 80, 90])).unwrap().with_strategy(strategy).unwrap();
+        let device = device().with_tf32().with_capability(dice.pick(&[75, 80, 90])).unwrap();
+        let device = if dice.below(8) == 0 { device } else { device.with_strategy(strategy).unwrap() };
         dice.pick(&CHECKS)(&device, &equation, &|label| extents[label as usize - 'a' as usize], dice.below(2) == 1, dice);
     }
 }

@@ -10,6 +10,8 @@ mod faults;
 mod gpu;
 mod interface;
 mod kernels;
+mod limits;
 #[path = "../einsum/reference.rs"]
 #[allow(dead_code, reason = "shared with the CPU's tests")]
 mod reference;
+mod streams;

@@ -15,7 +15,8 @@ impl Shape {
     }
 
     /// Multiplies each correlation by the scales of its row and its column and by a factor, sets the diagonal to 1, and
-    /// copies the result. With a factor of 0 it reads no correlation. The parameters are the addresses of the matrix, the copy and the scales, and the factor.
+    /// copies the result. With a factor of 0 it reads no correlation. The parameters are the addresses of the matrix,
+    /// the copy and the scales, and the factor.
     pub fn rescaling(&self) -> Module {
         const THREADS: usize = 256;
         let (builder, ty, pitch) = (Builder::new(self.target), self.ty(), self.pitch());

@@ -22,7 +22,7 @@ const OLDEST_DRIVER: i32 = 11_040;
 const PER_THREAD_STREAM: usize = 2;
 
 /// A GPU, one of its streams, and the settings by which kernels are chosen. Clones share the loaded kernels and the
-/// workspace, and may be used from several threads.
+/// workspace, and may be used from several threads. The [module](super) has an example.
 #[derive(Clone)]
 pub struct Device {
     shared: Arc<Shared>,
@@ -125,7 +125,7 @@ impl Device {
         self.with(|settings| settings.target.tf32 = true)
     }
 
-    /// The same device, which chooses its kernels by the measurements in a table. See [`tuning`](Self::tuning).
+    /// The same device, which chooses its kernels by the measurements in a table. See [`autotune`](Self::autotune).
     ///
     /// # Errors
     /// If the table has measurements of GPUs but none with this one's [`stamp`](Self::stamp), or they are damaged.
@@ -145,10 +145,12 @@ impl Device {
         Ok(self.with(|settings| settings.forced = Some(strategy)))
     }
 
-    /// The same device, with kernels for a compute capability of at most so many tenths.
+    /// The same device, with kernels for a compute capability of at most so many tenths. With it, one real GPU can
+    /// test the kernels of all older ones.
     ///
     /// # Errors
     /// If that is below 75.
+    #[doc(hidden)]
     pub fn with_capability(&self, capability: u32) -> Result<Self, Error> {
         let capability = supported(capability.min(self.shared.capability))?;
         Ok(self.with(|settings| settings.target.capability = capability))

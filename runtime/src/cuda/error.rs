@@ -30,7 +30,7 @@ pub enum CudaError {
     Misaligned { address: u64 },
     #[error("the per-thread stream is another one on each thread, so a device cannot order its work on it")]
     PerThreadStream,
-    #[error("a step has too many terms for one launch")]
+    #[error("a step needs more than the 2^31 - 1 blocks that one launch can have: slice one of its labels")]
     TooManyBlocks,
     #[error("the table cannot be used: {cause}")]
     Table { cause: String },

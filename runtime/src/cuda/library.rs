@@ -8,13 +8,40 @@ use einfold_dispatch::{Accept, Error as TableError, MatchingLibrary, Measurement
 use einfold_ptx::{Candidate, Kernel, Problem, SIZES, Strategy, Target};
 use rustc_hash::FxHashMap;
 
-use super::{CudaError, StepKernel};
+use super::CudaError;
 
 /// The names of a GPU's sections in a table begin so.
 const PREFIX: &str = "cuda/";
 
 /// How many rankings are remembered.
 const MOST_RANKINGS: usize = 4096;
+
+/// A step's kernel for a GPU. It belongs to no context, so a cached program keeps none alive.
+pub(crate) struct StepKernel {
+    pub(super) problem: Problem,
+    /// `None` if no grid is large enough.
+    pub(super) kernel: Option<Kernel>,
+    pub(crate) capability: u32,
+}
+
+impl StepKernel {
+    pub(super) fn kernel(&self) -> Result<&Kernel, CudaError> {
+        self.kernel.as_ref().ok_or(CudaError::TooManyBlocks)
+    }
+
+    pub(crate) fn scratch_bytes(&self) -> usize {
+        self.kernel.as_ref().map_or(0, |kernel| kernel.scratch_bytes)
+    }
+
+    /// Its strategy, and its launches if there are several.
+    pub(crate) fn describe(&self) -> String {
+        match &self.kernel {
+            None => "none".into(),
+            Some(Kernel { strategy, launches, .. }) if launches.len() == 1 => strategy.to_string(),
+            Some(Kernel { strategy, launches, .. }) => format!("{strategy}, {} launches", launches.len()),
+        }
+    }
+}
 
 /// All that decides which kernels a device gets.
 #[derive(Clone)]

@@ -12,26 +12,28 @@
 //!
 //! A call whose operands are [`DeviceTensor`]s runs on their [`Device`], and only enqueues its work.
 
+mod autotune;
 mod call;
 mod device;
 mod error;
+mod function;
 mod library;
 mod population;
 mod queue;
+mod run;
 mod tensor;
-mod tuning;
 mod view;
 
+pub use autotune::DeviceAutotune;
 pub use call::DeviceCall;
 pub use cudarc;
 pub use device::Device;
-pub use einfold_ptx::cma::normals;
+pub use einfold_ptx::cma::normals as cma_normals;
 pub use einfold_ptx::{Family, Strategy};
 pub use error::CudaError;
-pub use population::{DevicePopulation, Precision};
+pub use population::{CmaDevice, DevicePopulation};
 pub use tensor::{DeviceArray, DeviceTensor, DeviceView, DeviceViewMut};
-pub use tuning::DeviceTuning;
 
-pub(crate) use call::check_on_host;
-pub(crate) use library::Libraries;
-pub(crate) use queue::{Queue, StepKernel};
+pub(crate) use library::{Libraries, StepKernel};
+pub(crate) use queue::Queue;
+pub(crate) use run::check_on_host;

@@ -1,5 +1,6 @@
 //! CMA-ES on a device: its matrices and its population, and the launches of a generation.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use einfold_cpu::Update;
@@ -7,7 +8,7 @@ use einfold_ptx::cma::{PANEL, Shape};
 use einfold_tune::{Accelerator, Error as TuneError, Float, Generation, Lower, Population, Sampler, Weights};
 use ndarray::{Ix1, Ix2, Ix3};
 
-use super::queue::Function;
+use super::function::Function;
 use super::{Device, DeviceArray, DeviceView, Queue, StepKernel};
 use crate::element::{Compute, cast};
 use crate::execute::{Factors, Source};
@@ -33,12 +34,12 @@ impl Real for f64 {
 
 /// A device that holds a CMA-ES in `T`. A [`Device`] itself holds one in `f64`.
 #[derive(Clone, Debug)]
-pub struct Precision<T>(Device, PhantomData<T>);
+pub struct CmaDevice<T>(Device, PhantomData<T>);
 
 impl Device {
     /// For CMA-ES in `f32`, which most GPUs compute far faster. The points then have only its 24 bits.
-    pub fn in_f32(&self) -> Precision<f32> {
-        Precision(self.clone(), PhantomData)
+    pub fn in_f32(&self) -> CmaDevice<f32> {
+        CmaDevice(self.clone(), PhantomData)
     }
 
     fn cma_shape<T: Real>(&self, dimension: usize, points: usize) -> Result<Shape, TuneError> {
@@ -113,11 +114,11 @@ impl Accelerator for Device {
         factor: &Lower<f64>,
         correlations: &Lower<f64>,
     ) -> Result<Self::Population, TuneError> {
-        Precision(self.clone(), PhantomData).population(points, factor, correlations)
+        CmaDevice(self.clone(), PhantomData).population(points, factor, correlations)
     }
 }
 
-impl<T: Real> Accelerator for Precision<T> {
+impl<T: Real> Accelerator for CmaDevice<T> {
     type Population = DevicePopulation<T>;
 
     fn population(
@@ -191,6 +192,12 @@ pub struct DevicePopulation<T> {
     solving: [Function; 2],
 }
 
+impl<T> fmt::Debug for DevicePopulation<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DevicePopulation").field("shape", &self.shape).finish_non_exhaustive()
+    }
+}
+
 fn check_length(expected: usize, found: usize) -> Result<(), TuneError> {
     (found == expected).then_some(()).ok_or_else(|| TuneError::Length {
         what: "a vector for the device".into(),
@@ -209,7 +216,7 @@ impl<T: Real> DevicePopulation<T> {
         corner(&self.points, self.shown, self.shape.dimension)
     }
 
-    /// The normals that they were made from: the first of [`normals`](super::normals) for the generation's key.
+    /// The normals that they were made from: the first of [`cma_normals`](super::cma_normals) for the generation's key.
     pub fn normals(&self) -> DeviceView<'_, T, Ix2> {
         corner(&self.normals, self.shown, self.shape.dimension)
     }

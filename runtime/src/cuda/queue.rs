@@ -1,100 +1,19 @@
-//! Loading kernels, and enqueuing their launches.
+//! Enqueuing the launches of a call, with the workspace and the kernels that a device keeps for them.
 
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use cudarc::driver::sys::CUfunction_attribute;
-use cudarc::driver::{CudaFunction, CudaStream, result};
-use cudarc::nvrtc::Ptx;
 use einfold_cpu::{Beta, Scalar, Update};
-use einfold_ptx::{Buffer, ENTRY, Kernel, Launch, Module, Old, Problem, Variant};
+use einfold_ptx::{Buffer, Launch, Old, Variant};
 use rustc_hash::FxHashMap;
 
 use super::device::Allocation;
-use super::error::failed;
-use super::{CudaError, Device};
+use super::function::{Function, MOST_PARAMETERS};
+use super::{Device, StepKernel};
 use crate::Error;
 
 /// When a device has loaded so many kernels, it unloads them all.
 const MOST_FUNCTIONS: usize = 8192;
-
-const MOST_PARAMETERS: usize = 10;
-
-/// A step's kernel for a GPU. It belongs to no context, so a cached program keeps none alive.
-pub(crate) struct StepKernel {
-    pub(super) problem: Problem,
-    /// `None` if no grid is large enough.
-    pub(super) kernel: Option<Kernel>,
-    pub(crate) capability: u32,
-}
-
-impl StepKernel {
-    pub(crate) fn scratch_bytes(&self) -> usize {
-        self.kernel.as_ref().map_or(0, |kernel| kernel.scratch_bytes)
-    }
-
-    /// Its strategy, and its launches if there are several.
-    pub(crate) fn describe(&self) -> String {
-        match &self.kernel {
-            None => "none".into(),
-            Some(Kernel { strategy, launches, .. }) if launches.len() == 1 => strategy.to_string(),
-            Some(Kernel { strategy, launches, .. }) => format!("{strategy}, {} launches", launches.len()),
-        }
-    }
-}
-
-/// A kernel that the driver has compiled.
-pub(super) struct Function {
-    function: CudaFunction,
-    stream: Arc<CudaStream>,
-    /// The blocks, their threads and their shared bytes.
-    grid: [u32; 3],
-}
-
-impl Function {
-    pub(super) fn load(device: &Device, module: Module) -> Result<Self, Error> {
-        let Module { ptx, blocks, threads, shared_bytes } = module;
-        let (stream, failure) = (Arc::clone(device.stream()), failed("load a kernel"));
-        let function = stream
-            .context()
-            .load_module(Ptx::from_src(ptx))
-            .and_then(|it| it.load_function(ENTRY))
-            .map_err(&failure)?;
-        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        function.set_attribute(attribute, shared_bytes.cast_signed()).map_err(&failure)?;
-        Ok(Self { function, stream, grid: [blocks, threads, shared_bytes] })
-    }
-
-    /// # Safety
-    /// The parameters are as the module's maker describes them, and its context is current.
-    pub(super) unsafe fn launch(&self, parameters: &[u64]) -> Result<(), Error> {
-        let mut pointers = [std::ptr::null_mut(); MOST_PARAMETERS];
-        pointers
-            .iter_mut()
-            .zip(parameters)
-            .for_each(|(pointer, it)| *pointer = std::ptr::from_ref(it).cast_mut().cast());
-        let ([blocks, threads, shared_bytes], function) = (self.grid, self.function.cu_function());
-        // SAFETY: passed on to the caller. The driver copies the parameters.
-        unsafe {
-            result::launch_kernel(
-                function,
-                (blocks, 1, 1),
-                (threads, 1, 1),
-                shared_bytes,
-                self.stream.cu_stream(),
-                &mut pointers,
-            )
-        }
-        .map_err(failed("launch a kernel"))
-    }
-}
-
-impl Drop for Function {
-    /// Its code must outlast its launches.
-    fn drop(&mut self) {
-        self.stream.context().record_err(self.stream.synchronize());
-    }
-}
 
 type Functions = FxHashMap<(Arc<Launch>, Variant), Function>;
 
@@ -149,9 +68,12 @@ impl Queue<'_> {
     /// # Safety
     /// The addresses of `a`, `b`, the output and the scratch memory fit the kernel's problem, and the factors its type.
     pub(crate) unsafe fn run(&self, kernel: &StepKernel, addresses: [u64; 4], update: &Update, more: &[u64]) {
-        let Some(Kernel { launches, .. }) = &kernel.kernel else {
-            _ = self.failure.set(CudaError::TooManyBlocks.into());
-            return;
+        let launches = match kernel.kernel() {
+            Ok(kernel) => &kernel.launches,
+            Err(error) => {
+                _ = self.failure.set(error.into());
+                return;
+            }
         };
         for (launch, places) in launches.iter().take_while(|_| self.failure.get().is_none()) {
             let (alpha, beta) = if places[2].0 == Buffer::Out { update } else { &Update::OVERWRITE }.factors();
@@ -176,6 +98,8 @@ impl Queue<'_> {
         }
     }
 
+    /// # Safety
+    /// As for [`Function::launch`].
     unsafe fn launch(&self, launch: &Arc<Launch>, variant: Variant, parameters: &[u64]) -> Result<(), Error> {
         let functions = &mut *self.functions.lock().unwrap_or_else(PoisonError::into_inner);
         if functions.len() >= MOST_FUNCTIONS {
@@ -191,6 +115,9 @@ impl Queue<'_> {
 }
 
 /// The bits of each part of an element.
+///
+/// # Safety
+/// There is one of that type at the address.
 unsafe fn bits(element: *const u8, scalar: Scalar) -> [u64; 2] {
     let size = scalar.part().unwrap_or(scalar).size();
     // SAFETY: the caller vouches for the element.

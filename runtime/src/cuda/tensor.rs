@@ -15,6 +15,16 @@ use crate::operand::shape::Remote;
 use crate::{Call, Element, Error, Operand, Output, Unchecked};
 
 /// A tensor on a GPU, whose memory is held by `H`: see [`DeviceArray`], [`DeviceView`] and [`DeviceViewMut`].
+///
+/// ```no_run
+/// use einfold::{cuda::Device, einsum, ndarray::array};
+///
+/// let device = Device::open(0)?;
+/// let (a, mut sums) = (device.upload(&array![[1, 2], [3, 4]])?, device.zeros(2)?);
+/// einsum!("ij->i").eval_into((a.t(),), &mut sums)?;
+/// assert_eq!(sums.download()?, array![4, 6]);
+/// # Ok::<(), einfold::Error>(())
+/// ```
 pub struct DeviceTensor<T, D, H> {
     /// Dropped first, since it may refer to the device's stream.
     pub(super) holder: H,

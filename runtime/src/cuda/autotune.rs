@@ -38,9 +38,10 @@ search_space! {
     }
 }
 
-/// The problems to time on a device. See [`Device::tuning`].
+/// The problems to time on a device. See [`Device::autotune`].
+#[derive(Debug)]
 #[must_use]
-pub struct DeviceTuning<'a> {
+pub struct DeviceAutotune<'a> {
     device: &'a Device,
     problems: Vec<Problem>,
     budget: usize,
@@ -49,8 +50,15 @@ pub struct DeviceTuning<'a> {
 
 impl Device {
     /// Begins a list of problems to time the kernels on, for [`with_table`](Self::with_table).
-    pub fn tuning(&self) -> DeviceTuning<'_> {
-        DeviceTuning { device: self, problems: Vec::new(), budget: 24, seed: 0 }
+    ///
+    /// ```no_run
+    /// let device = einfold::cuda::Device::open(0)?;
+    /// let table = device.autotune().generated::<f32>(40, 1 << 33)?.run()?;
+    /// let tuned = device.with_table(&table)?;
+    /// # Ok::<(), einfold::Error>(())
+    /// ```
+    pub fn autotune(&self) -> DeviceAutotune<'_> {
+        DeviceAutotune { device: self, problems: Vec::new(), budget: 24, seed: 0 }
     }
 }
 
@@ -58,7 +66,7 @@ fn failed(cause: impl ToString) -> Error {
     CudaError::Tuning { cause: cause.to_string() }.into()
 }
 
-impl DeviceTuning<'_> {
+impl DeviceAutotune<'_> {
     /// The strategies to time on each problem. The default is 24. The driver compiles each, which takes longest.
     pub fn budget(self, strategies: usize) -> Self {
         Self { budget: strategies, ..self }
@@ -124,7 +132,8 @@ impl DeviceTuning<'_> {
             let leaders = strategies[..strategies.len().min(self.budget.div_ceil(2))].to_vec();
             let space = Strategy::space(Some(strategies)).map_err(failed)?;
             // The addresses stay aligned, so that the kernels with wide accesses are the ones timed.
-            let reach = problem.reach().map(|[below, above]| (below.next_multiple_of(256), above));
+            let reach =
+                problem.spans().map(|it| (it.start.unsigned_abs().next_multiple_of(256), it.end.unsigned_abs()));
             let [a, b, out] =
                 reach.map(|(below, above)| self.device.filled("a tensor to tune on", below + above, FILLER));
             let tensors = [a?, b?, out?];
@@ -154,6 +163,9 @@ impl DeviceTuning<'_> {
     }
 
     /// What a kernel takes in a stream that is kept busy.
+    ///
+    /// # Safety
+    /// The addresses fit its problem.
     unsafe fn seconds(&self, kernel: &StepKernel, [a, b, out]: [u64; 3]) -> Result<f64, Error> {
         let sample = |launches: usize| {
             let start = Instant::now();
