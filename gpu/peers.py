@@ -59,7 +59,7 @@ def find_peers(device: str) -> list[Peer]:
                 torch.arange,
                 lambda array, dtype: array.to(getattr(torch, dtype)),
                 lambda array: array.contiguous(),
-                torch.get_device_module(device).synchronize,
+                getattr(torch, device).synchronize,
             )
         )
     if cupy := optional("cupy"):

@@ -16,6 +16,7 @@ pub fn catalogue() -> Vec<(String, Module)> {
         axes.iter().map(|&(extent, strides)| Axis { extent, strides }).collect::<Vec<_>>()
     };
     let matrices = axes(&[(104, [1 << 32, 0, 40]), (40, [0, 1, 1]), (72, [1, 40, 0])]);
+    let deep = axes(&[(1024, [20_000, 0, 1024]), (1024, [0, 1, 1]), (20_000, [1, 1024, 0])]);
     let batches = axes(&[(999, [9, 3, 3]), (3, [3, 0, 1]), (3, [1, 1, 0])]);
     let types = |compute, stored| Types { compute, stored, conjugated: [compute.part().is_some(), false] };
     let tile = |family| Strategy { family, rows: 32, columns: 32, depth: 16, warps: 4, lanes: 1, split: 0 };
@@ -33,6 +34,7 @@ pub fn catalogue() -> Vec<(String, Module)> {
         ("batched_i64".into(), product(I64, [I32, I64, I32], &batches), threads(4, 1, 1), t4),
         ("transpose".into(), sum(F32, [F32; 2], &[(100, [0, 1, 200]), (200, [0, 100, 1])]), threads(4, 4, 1), t4),
         ("reduction".into(), sum(F64, [Bf16, F16], &[(1 << 45, [0, 1, 0])]), threads(1, 1, 256), t4),
+        ("tiled_in_turns".into(), product(F32, [F32; 3], &deep), tile(Tiled), t4),
         ("tiled_f32".into(), product(F32, [F32; 3], &matrices), tile(Tiled), t4),
         ("tiled_complex32".into(), product(Complex32, [Complex32; 3], &matrices), tile(Tiled), a100),
         ("tensor_f16".into(), product(F32, [F16; 3], &matrices), tile(Tensor), t4),

@@ -101,22 +101,22 @@ struct Work {
 
 impl Launch {
     fn terms(&self) -> [f64; PRIORS.len()] {
-        let (problem, processors) = (&self.problem, self.target.processors);
-        let iterations = problem.iterations().div_ceil(self.pieces) as f64;
+        let (problem, processors, pieces) = (&self.problem, self.target.processors, self.pieces.count);
+        let iterations = problem.iterations().div_ceil(pieces) as f64;
         let work = match &self.form {
             Form::Direct(spread) => self.direct_work(spread, iterations),
             Form::Tiled(tiling) => self.tiled_work(tiling, iterations),
         };
-        let partial_sums = problem.bytes(OUT) * if self.pieces > 1 { 2.0 * self.pieces as f64 } else { 0.0 };
+        let partial_sums = problem.bytes(OUT) * if pieces > 1 { 2.0 * pieces as f64 } else { 0.0 };
         let bytes = problem.tensors().iter().map(|&tensor| problem.bytes(tensor)).sum::<f64>() + partial_sums;
-        let rounds = (problem.tiles() * self.pieces).div_ceil(processors);
+        let rounds = (problem.tiles() * self.pieces.abreast()).div_ceil(processors) * self.turns();
         let [memory, waves, rounds] =
             [bytes / MEMORY_RATE / processors as f64, rounds.div_ceil(work.resident) as f64, rounds as f64];
         // The parts work side by side, but not perfectly: the terms add up to the Euclidean norm of their cycles.
         let cycles = [memory, rounds * work.issue, rounds * work.lines, rounds * work.cache, waves * work.latency];
         let norm = cycles.iter().map(|it| it * it).sum::<f64>().sqrt();
         let [a, b, c, d, e] = cycles.map(|it| it * it / norm);
-        [if self.pieces > 1 { 2.0 } else { 1.0 }, a, b, c, d, e]
+        [(self.turns() + usize::from(pieces > 1)) as f64, a, b, c, d, e]
     }
 
     /// The cycles of a multiprocessor for one product of elements.
@@ -197,7 +197,7 @@ impl Launch {
             Unit::Tensor { .. } => (warps * depth * share_lines, arithmetic.hypot(others)),
         };
         let (resident, result_lines) = (tiling.resident(self.target), tile * compute.size() as f64 / 128.0);
-        let at_once = resident.min((problem.tiles() * self.pieces).div_ceil(self.target.processors)) as f64;
+        let at_once = resident.min((problem.tiles() * self.pieces.abreast()).div_ceil(self.target.processors)) as f64;
         let ends = (3.0 * (stores + tile / WARP as f64) + 200.0 * warps) / 4.0;
         // The arithmetic pauses at each barrier and at both ends, unless other blocks fill the gaps.
         let gaps = (100.0 * iterations + 2.0 * LATENCY + 3.0 * result_lines) / (at_once * at_once);

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use crate::builder::{ALWAYS, Builder, Module, Value};
-use crate::frame::{Frame, Variant};
+use crate::frame::{Frame, Pieces, Variant};
 use crate::number::{part_type, parts};
 use crate::problem::{A, B, OUT, Problem, Role, even_part};
 use crate::spread::{Point, Seat, Spread, distance};
@@ -122,7 +122,7 @@ pub(crate) fn resident(problem: &Problem, spread: &Spread) -> Option<usize> {
     fits.then(|| ((1 << 16) / (threads * registers.max(32))).min(32))
 }
 
-pub(crate) fn generate(problem: &Problem, spread: &Spread, pieces: usize, target: Target, variant: Variant) -> Module {
+pub(crate) fn generate(problem: &Problem, spread: &Spread, pieces: Pieces, target: Target, variant: Variant) -> Module {
     let builder = Builder::new(target);
     let (b, compute) = (&builder, problem.types.compute);
     let frame = Frame::new(b, problem, pieces, variant, false);
@@ -174,7 +174,7 @@ pub(crate) fn generate(problem: &Problem, spread: &Spread, pieces: usize, target
         let inside = b.and(leads, seat.within(b, &group[0], &axes[OUT], &start.limits));
         frame.finish(inside, start.corners[OUT].plus(distance(&group[0], &pitches[OUT])), values);
     }
-    builder.finish(problem.tiles() * pieces, spread.threads(), 0, shared_bytes(problem, spread))
+    builder.finish(problem.tiles() * pieces.abreast(), spread.threads(), 0, shared_bytes(problem, spread))
 }
 
 /// Adds up the sums of the threads that share an output, in a fixed order. Returns whether this thread has the totals.

@@ -28,6 +28,21 @@ pub struct Variant {
     pub old: Old,
 }
 
+/// How each sum is cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Pieces {
+    pub(crate) count: usize,
+    /// Whether each has a launch of its own, which adds to those before. Otherwise each has its own blocks and output.
+    pub(crate) in_turn: bool,
+}
+
+impl Pieces {
+    /// How many one launch has.
+    pub(crate) fn abreast(self) -> usize {
+        if self.in_turn { 1 } else { self.count }
+    }
+}
+
 /// Where a box lies.
 #[derive(Clone)]
 pub(crate) struct Window {
@@ -52,17 +67,18 @@ pub(crate) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    /// The parameters are the three addresses, and two parts each of `alpha` and `beta`. With the sum in several
-    /// `pieces`, the outputs of the pieces lie one after another.
-    pub(crate) fn new(b: &'a Builder, problem: &'a Problem, pieces: usize, variant: Variant, backwards: bool) -> Self {
+    /// The parameters are the three addresses, and two parts each of `alpha` and `beta`. Pieces that take turns have
+    /// their number as one more. The outputs of those that run abreast lie one after another.
+    pub(crate) fn new(b: &'a Builder, problem: &'a Problem, pieces: Pieces, variant: Variant, backwards: bool) -> Self {
         let (compute, iterations, tiles) = (problem.types.compute, problem.iterations(), problem.tiles());
         let mut corners = [Space::ReadOnly, Space::ReadOnly, Space::Global].map(|space| b.pointer(space));
         let factors = [(); 2].map(|()| [(); 2].map(|()| b.parameter(part_type(compute)))[..parts(compute)].to_vec());
-        let block = if backwards { b.sub(Type::U32.integer(tiles * pieces - 1), b.block()) } else { b.block() };
-        let (numbers, counter) = (b.digits(block, &[tiles, pieces]), Type::counting(2 * iterations + 8));
+        let block = if backwards { b.sub(Type::U32.integer(tiles * pieces.abreast() - 1), b.block()) } else { b.block() };
+        let (numbers, counter) = (b.digits(block, &[tiles, pieces.abreast()]), Type::counting(2 * iterations + 8));
         corners[OUT] = b.index(corners[OUT], numbers[1], problem.bytes(OUT) as i64);
-        let length = iterations.div_ceil(pieces);
-        let first = b.mul(b.resize(numbers[1], counter), length);
+        let length = iterations.div_ceil(pieces.count);
+        let piece = if pieces.in_turn { b.parameter(Type::U32) } else { numbers[1] };
+        let first = b.mul(b.resize(piece, counter), length);
         let range = [first, b.min(b.add(first, length), iterations)];
         let limits = problem.dims.iter().map(|dim| Limit::constant(dim.block)).collect();
         let window = Window { corners, indices: vec![Type::U32.integer(0); problem.dims.len()], limits };

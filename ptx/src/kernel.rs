@@ -5,6 +5,7 @@ use std::sync::Arc;
 use einfold_cpu::{Scalar, Types};
 
 use crate::builder::{Module, Type};
+use crate::frame::Pieces;
 use crate::number::part_type;
 use crate::problem::{A, Dim, OUT, Problem, Role, Structure, even_part};
 use crate::spread::Spread;
@@ -13,6 +14,12 @@ use crate::{Family, Strategy, Target, Variant, direct, tiled};
 
 /// Partial sums begin at multiples of this.
 const SCRATCH_ALIGN: usize = 64;
+
+/// An output with so many tiles for each multiprocessor fills the GPU by itself, and a copy for each piece is large.
+const FILLING_TILES: usize = 8;
+
+/// The most pieces that are added in a row.
+const MOST_TURNS: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
@@ -26,8 +33,7 @@ pub struct Launch {
     /// Cut to the boxes.
     pub(crate) problem: Problem,
     pub(crate) form: Form,
-    /// How many blocks share each sum.
-    pub(crate) pieces: usize,
+    pub(crate) pieces: Pieces,
     pub(crate) target: Target,
 }
 
@@ -57,8 +63,10 @@ impl Launch {
         let filling =
             (strategy.split * resident * target.processors / busy_tiles.max(1)).clamp(1, iterations.div_ceil(2));
         let length = iterations.div_ceil(filling).min(even_part(iterations, longest / terms));
-        let pieces = if structure == Structure::Sampling { 1 } else { iterations.div_ceil(length) };
-        i32::try_from(tiles.checked_mul(pieces)?).ok()?;
+        let count = if structure == Structure::Sampling { 1 } else { iterations.div_ceil(length) };
+        let in_turn = filling == 1 && busy_tiles >= FILLING_TILES * target.processors && (2..=MOST_TURNS).contains(&count);
+        let pieces = Pieces { count, in_turn };
+        i32::try_from(tiles.checked_mul(pieces.abreast())?).ok()?;
         Some(Self { problem, form, pieces, target })
     }
 
@@ -69,6 +77,12 @@ impl Launch {
             Form::Direct(spread) => direct::generate(problem, spread, *pieces, *target, variant),
             Form::Tiled(tiling) => tiled::generate(problem, tiling, *pieces, *target, variant),
         }
+    }
+
+    /// How many times it is launched. If more than once, the number of the turn is one more parameter, and each turn
+    /// after the first has the variant that adds to its output.
+    pub fn turns(&self) -> usize {
+        self.pieces.count / self.pieces.abreast()
     }
 
     /// The type of `alpha` and `beta`.
@@ -86,8 +100,8 @@ impl Launch {
             dim.strides[OUT] = stride;
             stride *= dim.extent as isize;
         }
+        dims.push(Dim::new(Role::Depth, self.pieces.abreast(), [stride, 0, 0]));
         dims.retain(|dim| dim.extent > 1);
-        dims.push(Dim::new(Role::Depth, self.pieces, [stride, 0, 0]));
         let stored = [compute, compute, std::mem::replace(&mut problem.types.stored[OUT], compute)];
         Problem::of(Types { stored, ..compute.into() }, true, dims)
     }
@@ -127,7 +141,7 @@ impl Kernel {
     ) -> Option<Self> {
         let mut launch = Launch::new(problem, &strategy, target)?;
         let mut places = problem.origins.map(|(tensor, start)| ([Buffer::A, Buffer::B, Buffer::Out][tensor], start));
-        if launch.pieces == 1 {
+        if launch.pieces.count == 1 {
             return Some(Self { launches: vec![(Arc::new(launch), places)], scratch_bytes: 0, strategy });
         }
         let (sum, out) = (launch.set_pieces_aside(), std::mem::replace(&mut places[OUT], (Buffer::Scratch, 0)));

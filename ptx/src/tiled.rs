@@ -5,14 +5,14 @@
 
 use crate::Target;
 use crate::builder::{ALWAYS, Address, Builder, Module, Space, Type, Value};
-use crate::frame::{Frame, Variant, Window};
+use crate::frame::{Frame, Pieces, Variant, Window};
 use crate::number::parts;
 use crate::problem::{A, B, OUT, Problem, Role, Structure, VECTOR_BYTES, common_power_of_two};
 use crate::spread::{Limit, Point, Seat, Spread, distance};
 use crate::tiling::{SIDES, Tiling};
 use crate::unit::Multiplier;
 
-pub(crate) fn generate(problem: &Problem, tiling: &Tiling, pieces: usize, target: Target, variant: Variant) -> Module {
+pub(crate) fn generate(problem: &Problem, tiling: &Tiling, pieces: Pieces, target: Target, variant: Variant) -> Module {
     let builder = Builder::new(target);
     let (b, structure) = (&builder, problem.structure);
     // The last rows of a triangular factor take longest, so they start first.
@@ -38,7 +38,7 @@ pub(crate) fn generate(problem: &Problem, tiling: &Tiling, pieces: usize, target
     set_aside(&frame, tiling, &multiplier, shared);
     b.barrier();
     write_out(&frame, tiling, shared, shift);
-    builder.finish(problem.tiles() * pieces, tiling.threads(), tiling.resident(target), tiling.shared_bytes())
+    builder.finish(problem.tiles() * pieces.abreast(), tiling.threads(), tiling.resident(target), tiling.shared_bytes())
 }
 
 /// The loop over the summed axes.

@@ -34,7 +34,7 @@ fn run(a: usize, plant: impl FnOnce(&mut Vec<String>)) -> Result<(), String> {
 
 #[test]
 fn each_planted_fault_is_found() {
-    if is_real() {
+    if is_real() || device().capability() < 90 {
         return;
     }
     let assert_found = |fault: &str, result: Result<(), String>| {

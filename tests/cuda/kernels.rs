@@ -1,5 +1,6 @@
 //! Every kernel family against the CPU, on whole numbers, whose sums are exact in any order.
 
+use einfold::cuda::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
 use einfold::cuda::{Device, Family, Strategy};
 use einfold::half::{bf16, f16};
 use einfold::{Element, Plan, conj_if, einsum, view_strided, view_strided_mut};
@@ -299,6 +300,29 @@ fn long_sums_are_added_in_levels() {
         assert!((sum / 13107.2 - 1.0).abs() < 3e-5, "{sum}");
         let ones = device.upload(&ones).unwrap();
         assert_eq!(einsum!("i,i->", ones, ones).unwrap().download().unwrap()[[]].to_f32(), 8192.0);
+    }
+}
+
+#[test]
+fn a_large_output_is_not_copied_for_each_piece_of_a_long_sum() {
+    let direct = Strategy { family: Family::Direct, rows: 1, columns: 1, depth: 32, warps: 8, lanes: 1, split: 0 };
+    let cases = [(direct, 256, 1, 2100), (tile(Family::Tiled, [64, 8, 64], 4, 0), 1, 3, 16_400)];
+    for (strategy, rows, columns, terms) in cases {
+        let device = device().with_strategy(strategy).unwrap();
+        let processors = device.stream().context().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).unwrap();
+        // Each batch is one tile, and the operands are sliding windows of one signal.
+        let batches = 8 * processors as usize;
+        let signal = whole(&[batches + rows + 3 * terms], 1).mapv(|it| it as f32).into_flat();
+        let (on_device, call) = (device.upload(&signal).unwrap(), einsum!("bik,bjk->bij"));
+        let layouts = [([batches, rows, terms], [1, 1, 1]), ([batches, columns, terms], [1, 5, 2])];
+        let host = layouts.map(|(shape, strides)| view_strided(signal.as_slice().unwrap(), shape, &strides).unwrap());
+        let views = layouts.map(|(shape, strides)| device.view_strided(&on_device, shape, &strides).unwrap());
+        let mut expected = ndarray::Array3::from_elem((batches, rows, columns), 5.0);
+        let mut found = device.upload(&expected).unwrap();
+        call.accumulate(2.0, host, 3.0, &mut expected).unwrap();
+        call.accumulate(2.0, &views, 3.0, &mut found).unwrap();
+        assert_eq!(found.download().unwrap(), expected);
+        assert_eq!(device.workspace_bytes(), 4 * expected.len(), "{}", call.on(&device).explain(&views).unwrap());
     }
 }
 

@@ -35,10 +35,10 @@ impl StepKernel {
 
     /// Its strategy, and its launches if there are several.
     pub(crate) fn describe(&self) -> String {
-        match &self.kernel {
-            None => "none".into(),
-            Some(Kernel { strategy, launches, .. }) if launches.len() == 1 => strategy.to_string(),
-            Some(Kernel { strategy, launches, .. }) => format!("{strategy}, {} launches", launches.len()),
+        let Some(Kernel { strategy, launches, .. }) = &self.kernel else { return "none".into() };
+        match launches.iter().map(|(launch, _)| launch.turns()).sum() {
+            1_usize => strategy.to_string(),
+            count => format!("{strategy}, {count} launches"),
         }
     }
 }

@@ -63,7 +63,7 @@ impl Queue<'_> {
         queue.failure.into_inner().map_or(Ok(()), Err)
     }
 
-    /// Enqueues a kernel, with any `more` parameters that it has.
+    /// Enqueues a kernel, with any `more` parameters that it has. Those that have more take no turns.
     ///
     /// # Safety
     /// The addresses of `a`, `b`, the output and the scratch memory fit the kernel's problem, and the factors its type.
@@ -75,9 +75,11 @@ impl Queue<'_> {
                 return;
             }
         };
-        for (launch, places) in launches.iter().take_while(|_| self.failure.get().is_none()) {
+        let turns = launches.iter().flat_map(|it| (0..it.0.turns() as u64).map(move |turn| (it, turn)));
+        for ((launch, places), turn) in turns.take_while(|_| self.failure.get().is_none()) {
             let (alpha, beta) = if places[2].0 == Buffer::Out { update } else { &Update::OVERWRITE }.factors();
             let (old, beta) = match beta {
+                _ if turn > 0 => (Old::Added, None),
                 Beta::Zero => (Old::Overwritten, None),
                 Beta::One => (Old::Added, None),
                 Beta::By(beta) => (Old::Scaled, Some(beta)),
@@ -88,7 +90,7 @@ impl Queue<'_> {
             let mut parameters = [0; MOST_PARAMETERS];
             parameters
                 .iter_mut()
-                .zip(tensors.iter().chain(factors.as_flattened()).chain(more))
+                .zip(tensors.iter().chain(factors.as_flattened()).chain(more).chain([&turn]))
                 .for_each(|(slot, it)| *slot = *it);
             let variant = Variant { aligned: tensors.map(|it| it.is_multiple_of(16)), scaled: alpha.is_some(), old };
             // SAFETY: as above.
