@@ -1,9 +1,10 @@
 //! Why tuning could not start, go on or give a result.
 
+use std::fmt;
 use std::path::PathBuf;
 
 /// What went wrong with a space, a search or a log.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
@@ -27,13 +28,26 @@ pub enum Error {
     ForeignLog { path: PathBuf, difference: String },
     #[error("the saved state cannot be read: {problem}")]
     State { problem: String },
+    #[error("the search needs {bytes} bytes of memory, which cannot be had")]
+    Memory { bytes: usize },
     #[error("a trial cannot be isolated: {problem}")]
     Isolation { problem: String },
     #[error(transparent)]
     Device(Box<dyn std::error::Error + Send + Sync>),
 }
 
+/// The message, since this is what `unwrap` and `main` show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 impl Error {
+    pub(crate) fn axis(name: &str, problem: impl Into<String>) -> Self {
+        Self::Axis { axis: name.into(), problem: problem.into() }
+    }
+
     pub(crate) fn check_length(what: &str, expected: usize, found: usize) -> Result<(), Self> {
         if expected == found { Ok(()) } else { Err(Self::Length { what: what.into(), expected, found }) }
     }

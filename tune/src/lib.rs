@@ -32,7 +32,10 @@ mod space;
 pub mod stats;
 mod tuner;
 
-pub use cma::{Accelerator, Cma, CmaState, CmaStop, Found, Generation, Population, ResidentCma, Weights};
+pub use cma::{Accelerator, Cma, CmaState, CmaStop, Found, ResidentCma};
+// Only einfold's own devices implement these.
+#[doc(hidden)]
+pub use cma::{Generation, Population, Weights};
 pub use error::Error;
 pub use lower::Lower;
 pub use report::Report;
@@ -40,7 +43,7 @@ pub use sampler::{Float, Sampler, Simd};
 pub use space::{Interval, Padding, Space, log_uniform, uniform};
 pub use tuner::{Cost, Failure, Isolation, Run, Search, Stop, Stopwatch, Ticket, Trial, Tuner, serve};
 
-/// A generator whose numbers are the same on every platform and in every release of `rand`.
+/// A generator whose numbers `rand` promises to keep, on every platform. Its distributions may change in a minor release.
 type Rng = rand::rngs::Xoshiro256PlusPlus;
 
 /// What the macro's expansion refers to.

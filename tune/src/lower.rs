@@ -8,11 +8,19 @@ use crate::{Error, Float};
 pub(crate) const PADDING: usize = 32;
 
 /// A lower-triangular matrix, or one half of a symmetric one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Lower<T> {
     order: usize,
     /// Column by column, with zeros above the diagonal and in the padding.
     elements: Vec<T>,
+}
+
+/// A matrix in a saved search, which checks that it [is whole](Lower::is_whole).
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Lower<f64>")]
+pub(crate) struct Stored {
+    order: usize,
+    elements: Vec<f64>,
 }
 
 impl<T: Float> Lower<T> {
@@ -67,11 +75,6 @@ impl<T: Float> Lower<T> {
     pub(crate) fn padded(&self) -> &[T] {
         &self.elements
     }
-
-    /// Whether a matrix that was read from a file has this order, and all its elements.
-    pub(crate) fn is_whole(&self, order: usize) -> bool {
-        self.order == order && self.elements.len() == order * self.pitch()
-    }
 }
 
 /// `target += Σ factor · row`. Four rows at a time halve the traffic to the target.
@@ -102,6 +105,13 @@ macro_rules! vectorised {
 pub(crate) use vectorised;
 
 impl Lower<f64> {
+    /// Whether a matrix that was read from a file has this order, all its elements, and zeros above its diagonal.
+    pub(crate) fn is_whole(&self, order: usize) -> bool {
+        self.order == order
+            && self.elements.len() == order * self.pitch()
+            && (0..order).all(|j| self.elements[j * self.pitch()..][..j].iter().all(|&it| it == 0.0))
+    }
+
     /// `self = keep · self + Σ weight · row · rowᵀ`, for a symmetric matrix.
     pub(crate) fn add_outer_products(&mut self, keep: f64, weights: &[f64], rows: &[f64]) {
         let order = self.order;

@@ -28,6 +28,13 @@ impl Bounds {
         })
     }
 
+    /// Whether limits that were read from a file are such as [`new`](Self::new) makes.
+    pub(super) fn is_whole(&self) -> bool {
+        let widest = (self.width() / 20.0).min(1e100);
+        self.low.iter().chain(&self.high).all(|[_, bend]| (0.0..=widest).contains(bend))
+            && self.low.zip(self.high).is_none_or(|(low, high)| low[1] == high[1])
+    }
+
     pub(super) fn is_free(&self) -> bool {
         self.low.is_none() && self.high.is_none() && !self.integer
     }
@@ -56,7 +63,10 @@ impl Bounds {
             (_, Some([high, bend])) if x > high - bend => high - (x - (high + bend)).powi(2) / (4.0 * bend),
             _ => x,
         };
-        if self.integer { x.round() + 0.0 } else { x }
+        x = if self.integer { x.round() + 0.0 } else { x };
+        // A bend that is narrower than the rounding of the fold could lead outside.
+        x = self.low.map_or(x, |[low, _]| x.max(low));
+        self.high.map_or(x, |[high, _]| x.min(high))
     }
 
     /// A number that decodes to this allowed one.

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::rates::Rates;
+use super::saved::MAX_COUNT;
 use super::{Accelerator, Generation, Weights};
-use crate::lower::dot;
+use crate::lower::{PADDING, Stored, dot};
 use crate::{Error, Lower};
 
 /// A moving sum of the mean's steps.
@@ -30,7 +31,9 @@ pub(super) struct Distribution {
     pub(super) mean: Vec<f64>,
     pub(super) sigma: f64,
     pub(super) diagonal: Vec<f64>,
+    #[serde(with = "Stored")]
     pub(super) factor: Lower<f64>,
+    #[serde(with = "Stored")]
     pub(super) correlations: Lower<f64>,
     /// For σ, the correlations and the diagonal.
     paths: [Path; 3],
@@ -63,15 +66,27 @@ impl Distribution {
         self.rates.matrix.weights.len()
     }
 
-    /// Whether the parts of a distribution that was read from a file fit together.
-    pub(super) fn is_whole(&self, n: usize) -> bool {
+    /// The bytes that a search takes on the CPU: two matrices, and three arrays of points.
+    pub(super) fn bytes(n: usize, population: usize) -> usize {
+        (2 * n.next_multiple_of(PADDING) + 3 * population + 1).saturating_mul(n * size_of::<f64>())
+    }
+
+    /// Whether its points are sure to be finite.
+    pub(super) fn is_in_range(&self) -> bool {
+        let steps = self.diagonal.iter().map(|d| self.sigma * d);
+        steps.zip(&self.mean).all(|(step, mean)| (0.0..1e150).contains(&step) && mean.abs() < 1e150)
+    }
+
+    /// Whether the parts of a distribution that was read from a file fit together, and if it is `running`, can give points.
+    pub(super) fn is_whole(&self, n: usize, running: bool) -> bool {
         let vectors =
             [&self.mean, &self.diagonal].into_iter().chain(&self.extremes).chain(self.paths.iter().map(|it| &it.sum));
         vectors.map(Vec::len).all(|length| length == n)
             && [&self.factor, &self.correlations].iter().all(|matrix| matrix.is_whole(n))
-            && self.population() >= 2
-            && self.rates.diagonal.weights.len() == self.population()
-            && self.rates.factor_interval > 0
+            && self.rates.is_whole()
+            && self.generation <= MAX_COUNT
+            // A row of the factor of a correlation matrix has unit length.
+            && (!running || self.is_in_range() && self.factor.padded().iter().all(|it| it.abs() < 2.0))
     }
 
     /// Arrays on a device, which begin with its matrices.

@@ -5,9 +5,10 @@ mod distribution;
 mod generation;
 mod rates;
 mod resident;
+mod saved;
 mod state;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -18,11 +19,14 @@ pub use generation::{Generation, Weights};
 use rates::Rates;
 pub use resident::{Accelerator, Population, ResidentCma};
 pub use state::CmaState;
-use state::Problem;
+use state::{Problem, check_memory};
 
 /// Two matrices of this order take 1.6 GB.
 const MAX_DIMENSION: usize = 10_000;
 const MAX_POPULATION: usize = 10_000;
+
+/// The lengths that a first step may have.
+const STEPS: Range<f64> = 1e-100..1e100;
 
 /// The settings of a CMA-ES with active covariance updates, diagonal decoding and restarts.
 ///
@@ -102,6 +106,23 @@ impl Cma {
         }
     }
 
+    /// A search of a box, with one finite range for each axis. It starts in the middle, with steps of a quarter of each
+    /// range, so the axes may have any units.
+    ///
+    /// ```
+    /// let cost = |x: &[f64]| (x[0] / 1500.0 - 1.0).powi(2) + (x[1] - 0.3).powi(2);
+    /// let found = einfold::tune::Cma::within([0.0..=2000.0, 0.2..=1.0]).minimize(cost)?;
+    /// assert!((found.x[0] - 1500.0).abs() < 1e-3);
+    /// # Ok::<(), einfold::tune::Error>(())
+    /// ```
+    pub fn within(bounds: impl IntoIterator<Item = RangeInclusive<f64>>) -> Self {
+        let cma = Self::new(&[], 0.25).bounds(bounds);
+        // An axis with one value never moves, but its scale must still be valid.
+        let axis = |&[low, high]: &[f64; 2]| (low.midpoint(high), if high > low { high - low } else { 1.0 });
+        let (start, scales) = cma.bounds.iter().flatten().map(axis).unzip();
+        Self { start, scales: Some(scales), ..cma }
+    }
+
     /// The same seed gives the same search. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -172,13 +193,16 @@ impl Cma {
     /// Begins a search that the caller drives by `ask` and `tell`.
     ///
     /// # Errors
-    /// If a setting is not valid.
+    /// If a setting is not valid, or there is no memory for the matrices and the population.
     pub fn start(&self) -> Result<CmaState, Error> {
         let n = self.start.len();
-        let positive = |value: &f64| (1e-100..1e100).contains(value);
         Error::require((1..=MAX_DIMENSION).contains(&n), "the start", "must have from 1 to 10,000 coordinates")?;
-        Error::require(self.start.iter().all(|x| x.abs() < 1e100), "the start", "must be finite, and below 1e100")?;
-        Error::require(positive(&self.sigma), "sigma", "must be positive, from 1e-100 to 1e100")?;
+        Error::require(
+            self.start.iter().all(|x| x.abs() < 1e100),
+            "the start",
+            "must be finite and below 1e100, as must the ranges of `within`",
+        )?;
+        Error::require(STEPS.contains(&self.sigma), "sigma", "must be positive, from 1e-100 to 1e100")?;
         Error::require(self.max_evaluations != Some(0), "max_evaluations", "must be at least 1")?;
         Error::require(self.target.is_none_or(f64::is_finite), "the target", "must be finite")?;
         Error::require(self.integers.iter().all(|&axis| axis < n), "an integer axis", "must be below the dimension")?;
@@ -188,7 +212,7 @@ impl Cma {
         let scales = self.scales.clone().unwrap_or_else(|| vec![1.0; n]);
         Error::check_length("the list of scales", n, scales.len())?;
         Error::require(
-            scales.iter().map(|it| it * self.sigma).all(|it| positive(&it)),
+            scales.iter().map(|it| it * self.sigma).all(|it| STEPS.contains(&it)),
             "a scale times sigma",
             "must be from 1e-100 to 1e100",
         )?;
@@ -197,10 +221,13 @@ impl Cma {
         let limit = |axis: usize| {
             let ([low, high], x) = (ranges[axis], self.start[axis]);
             let bounds = Bounds::new(ranges[axis], self.integers.contains(&axis), self.sigma * scales[axis]);
-            let problem = format!("must hold the start, but on axis {axis} {low}..={high} does not allow {x}");
-            bounds.filter(|bounds| bounds.contains(x)).ok_or(Error::Setting { setting: "the bounds", problem })
+            let problem = || format!("must hold the start, but on axis {axis} {low}..={high} does not allow {x}");
+            bounds
+                .filter(|it| it.contains(x))
+                .ok_or_else(|| Error::Setting { setting: "the bounds", problem: problem() })
         };
         let bounds = (0..n).map(limit).collect::<Result<Vec<_>, _>>()?;
+        check_memory(n, population)?;
 
         let start = self.start.iter().zip(&bounds).map(|(&x, bounds)| bounds.encode(x)).collect();
         let Self { sigma, max_evaluations, target, .. } = *self;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::MAX_POPULATION;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Rates {
     /// The effective number of parents.
@@ -29,6 +31,21 @@ pub(super) struct Learning {
 impl Rates {
     pub(super) fn default_population(dimension: usize) -> usize {
         4 + (3.0 * (dimension as f64).ln()) as usize
+    }
+
+    /// Whether rates that were read from a file are for one population, and in their ranges.
+    pub(super) fn is_whole(&self) -> bool {
+        let (population, is_share) = (self.matrix.weights.len(), |it: &f64| (0.0..=1.0).contains(it));
+        let is_whole = |Learning { weights, rank_one, rank_mu, path }: &Learning| {
+            weights.len() == population && [rank_one, rank_mu, path].into_iter().all(is_share)
+        };
+        (2..=MAX_POPULATION).contains(&population)
+            && [&self.matrix, &self.diagonal].into_iter().all(is_whole)
+            && is_share(&self.sigma_path)
+            && (0.5..=population as f64).contains(&self.parents)
+            && self.sigma_damping > 0.0
+            && self.expected_length > 0.0
+            && self.factor_interval > 0
     }
 
     pub(super) fn new(dimension: usize, population: usize) -> Self {

@@ -9,11 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::bounds::Bounds;
 use super::distribution::Distribution;
 use super::generation::Local;
-use super::{CmaStop, Found, Generation};
+use super::saved::FORMAT;
+use super::{CmaStop, Found, Generation, MAX_DIMENSION, MAX_POPULATION, STEPS};
 use crate::{Error, Lower, Rng, Sampler, Simd};
-
-/// The version of the saved form.
-const FORMAT: u32 = 1;
 
 /// What a search was set up with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +27,20 @@ pub(super) struct Problem {
 }
 
 impl Problem {
+    /// Whether a problem that was read from a file is one that [`Cma::start`](crate::Cma::start) would take.
+    pub(super) fn is_whole(&self) -> bool {
+        let n = self.start.len();
+        (1..=MAX_DIMENSION).contains(&n)
+            && [self.scales.len(), self.bounds.len()] == [n; 2]
+            && self.start.iter().all(|x| x.abs() < 1e101)
+            && self.scales.iter().chain(&[1.0]).all(|scale| STEPS.contains(&(scale * self.sigma)))
+            && self.bounds.iter().all(Bounds::is_whole)
+    }
+
+    pub(super) fn allows(&self, x: &[f64]) -> bool {
+        x.len() == self.bounds.len() && self.bounds.iter().zip(x).all(|(bounds, &x)| bounds.contains(x))
+    }
+
     /// Maps points into the bounds.
     pub(super) fn decode(&self, points: &mut [f64]) {
         for (axis, bounds) in self.bounds.iter().enumerate().filter(|(_, bounds)| !bounds.is_free()) {
@@ -51,22 +63,22 @@ impl Problem {
 /// assert!(state.found()?.cost < 1e-9);
 /// # Ok::<(), einfold::tune::Error>(())
 /// ```
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct CmaState {
-    format: u32,
+    pub(super) format: u32,
     pub(super) problem: Problem,
     pub(super) rng: Rng,
     pub(super) distribution: Distribution,
     /// The generation that has been asked for and not told: `z`, `L·z` and the points. Otherwise they are empty.
-    normals: Vec<f64>,
-    shaped: Vec<f64>,
-    points: Vec<f64>,
+    pub(super) normals: Vec<f64>,
+    pub(super) shaped: Vec<f64>,
+    pub(super) points: Vec<f64>,
     /// The bits of the lowest cost of each generation since the last start. JSON has no infinity.
-    history: Vec<u64>,
-    best: Option<(u64, Vec<f64>)>,
-    evaluations: u64,
-    restarts: usize,
-    stop: Option<CmaStop>,
+    pub(super) history: Vec<u64>,
+    pub(super) best: Option<(u64, Vec<f64>)>,
+    pub(super) evaluations: u64,
+    pub(super) restarts: usize,
+    pub(super) stop: Option<CmaStop>,
 }
 
 impl CmaState {
@@ -108,7 +120,11 @@ impl CmaState {
             let length = n * self.next_count();
             self.normals.clear();
             self.normals.extend((0..length).map(|_| self.rng.sample::<f64, _>(StandardNormal)));
+            // The update appends a path to the shaped points.
+            self.shaped.clear();
+            self.shaped.reserve_exact(length + n);
             self.shaped.resize(length, 0.0);
+            self.points.reserve_exact(length);
             // The update needs `L·z` itself, which adding the mean would round away as the steps shrink.
             sampler.sample(&vec![0.0; n], 1.0, factor, &self.normals, &mut self.shaped)?;
             for shaped in self.shaped.chunks_exact(n) {
@@ -207,7 +223,7 @@ impl CmaState {
         let (n, population) = (problem.start.len(), distribution.population());
         let steps = || distribution.diagonal.iter().map(|d| distribution.sigma * d);
         let axes = || steps().zip(&distribution.mean).zip(&problem.scales).zip(&problem.bounds);
-        if !axes().all(|(((step, mean), _), _)| step > 1e-280 && step < 1e150 && mean.abs() < 1e150) {
+        if !distribution.is_in_range() || steps().any(|step| step <= 1e-280) {
             return Some(CmaStop::Diverged);
         }
         let mut moving = axes().filter(|(_, bounds)| !bounds.integer && bounds.width() > 0.0).peekable();
@@ -238,8 +254,12 @@ impl CmaState {
 
     /// Starts again with twice the population, which sees more of the function's global shape.
     pub(super) fn restart(&mut self) {
-        let Problem { start, sigma, scales, .. } = &self.problem;
-        let population = (2 * self.distribution.population()).min(super::MAX_POPULATION);
+        // The old arrays go first. Without the memory for a larger population, it keeps its size.
+        [self.distribution.factor, self.distribution.correlations] = [0; 2].map(Lower::identity);
+        [self.normals, self.shaped, self.points] = Default::default();
+        let (Problem { start, sigma, scales, .. }, before) = (&self.problem, self.distribution.population());
+        let doubled = (2 * before).min(MAX_POPULATION);
+        let population = check_memory(start.len(), doubled).map_or(before, |()| doubled);
         self.distribution = Distribution::new(start.clone(), *sigma, scales.clone(), population);
         (self.stop, self.restarts) = (None, self.restarts + 1);
         self.history.clear();
@@ -259,38 +279,12 @@ impl CmaState {
         let (_, x) = self.best.clone().ok_or(Error::NoBest { trials: self.evaluations as usize, cause: None })?;
         Ok(Found { x, cost: self.best_cost(), evaluations: self.evaluations, restarts: self.restarts, stop: self.stop })
     }
+}
 
-    /// Everything that it needs to go on exactly as it would have.
-    #[expect(clippy::missing_panics_doc, reason = "there is no map or custom serialiser to fail")]
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("plain data")
-    }
-
-    /// Reads what [`to_json`](Self::to_json) wrote.
-    ///
-    /// # Errors
-    /// If it is damaged, or of a later format.
-    pub fn from_json(json: &str) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        let unreadable = |error: serde_json::Error| Error::State { problem: error.to_string() };
-        let json = json.trim_start_matches('\u{feff}');
-        let Version { format } = serde_json::from_str(json).map_err(unreadable)?;
-        if format != FORMAT {
-            return Err(Error::State { problem: format!("it has format {format}, and this release reads {FORMAT}") });
-        }
-        let state: Self = serde_json::from_str(json).map_err(unreadable)?;
-        let (Problem { start, scales, bounds, max_evaluations, .. }, asked) = (&state.problem, state.points.len());
-        let (n, population) = (start.len(), state.distribution.population());
-        let left = max_evaluations.map_or(u64::MAX, |most| most.saturating_sub(state.evaluations));
-        let whole = n > 0
-            && [scales.len(), bounds.len()] == [n; 2]
-            && state.distribution.is_whole(n)
-            && (left > 0 || state.stop.is_some())
-            && (asked == 0
-                || [asked, state.normals.len(), state.shaped.len()] == [n * left.min(population as u64) as usize; 3]);
-        if whole { Ok(state) } else { Err(Error::State { problem: "its parts do not fit together".into() }) }
-    }
+/// Asks for a search's memory and gives it back, since a refusal later would end the process.
+pub(super) fn check_memory(n: usize, population: usize) -> Result<(), Error> {
+    let (bytes, mut probe) = (Distribution::bytes(n, population), Vec::<u8>::new());
+    std::hint::black_box(&mut probe).try_reserve_exact(bytes).map_err(|_| Error::Memory { bytes })?;
+    drop(std::hint::black_box(probe));
+    Ok(())
 }

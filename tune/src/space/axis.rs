@@ -1,10 +1,9 @@
-//! One axis: its values as the search sees them, and as the user's type.
+//! One axis: its values as the search sees them.
 
-use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
 use rand::RngExt;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::{Error, Rng};
 
@@ -47,12 +46,25 @@ pub struct Axis {
 
 impl Axis {
     pub(super) fn discrete(name: &str, labels: Vec<String>) -> Result<Self, Error> {
-        let problem = match labels.len() {
-            0 => "has no values",
-            1..=MAX_VALUES => return Ok(Self { name: name.into(), labels, interval: None }),
-            _ => "has more than 1,000,000 values",
-        };
-        Err(Error::Axis { axis: name.into(), problem: problem.into() })
+        match labels.len() {
+            0 => Err(Error::axis(name, "has no values")),
+            1..=MAX_VALUES => Ok(Self { name: name.into(), labels, interval: None }),
+            _ => Err(Self::too_long(name)),
+        }
+    }
+
+    pub(super) fn too_long(name: &str) -> Error {
+        Error::axis(name, "has more than 1,000,000 values")
+    }
+
+    /// Of `f32`, if it is `narrow`.
+    pub(super) fn continuous(name: &str, interval: Interval, narrow: bool) -> Result<Self, Error> {
+        let [low, high] = [interval.low, interval.high].map(|it| if narrow { f64::from(it as f32) } else { it });
+        if !(0.0..f64::INFINITY).contains(&(interval.scaled(high) - interval.scaled(low))) || low > high {
+            let needs = if interval.logarithmic { "positive, finite" } else { "finite" };
+            return Err(Error::axis(name, format!("needs {needs} ends in order, not {low:?}..={high:?}")));
+        }
+        Ok(Self { name: name.into(), labels: Vec::new(), interval: Some((Interval { low, high, ..interval }, narrow)) })
     }
 
     /// How many values it has, unless it is continuous.
@@ -108,7 +120,10 @@ impl Axis {
             let mut labels: Vec<_> = items(list).collect();
             // A `Debug` written by hand may print commas and brackets of its own.
             let mut known: FxHashSet<_> = labels.iter().copied().collect();
-            labels.extend(seen.filter(|&label| known.insert(label) && list.contains(label)));
+            let fenced = format!(", {list}, ");
+            let unknown = seen.filter(|&label| known.insert(label));
+            // The first that is no value makes the log another space's, so there is no need to look further.
+            labels.extend(unknown.take_while(|label| fenced.contains(&format!(", {label}, "))));
             return Self::discrete(name, labels.into_iter().map(String::from).collect()).ok();
         }
         let (kind, range) = description.strip_suffix(')')?.split_once('(')?;
@@ -117,11 +132,7 @@ impl Axis {
         // The log does not name the type, but an `f32` prints as one.
         let prints_narrow = |label: &str| label.parse::<f32>().is_ok_and(|it| format!("{it:?}") == label);
         let narrow = [low, high].iter().all(|&it| f64::from(it as f32) == it) && { seen }.all(prints_narrow);
-        Some(Self {
-            name: name.into(),
-            labels: Vec::new(),
-            interval: Some((Interval { low, high, logarithmic }, narrow)),
-        })
+        Self::continuous(name, Interval { low, high, logarithmic }, narrow).ok()
     }
 
     /// What identifies it in a log.
@@ -151,101 +162,4 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
         false
     };
     list.split(separates).map(str::trim)
-}
-
-/// The conversions from and to a coordinate.
-type Casts<T> = (fn(f64) -> T, fn(&T) -> f64);
-
-/// An axis of the user's type.
-pub struct Values<T> {
-    axis: Axis,
-    discrete: Vec<T>,
-    /// A continuous axis has them.
-    casts: Option<Casts<T>>,
-}
-
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` does not give values of type `{T}`",
-    label = "an axis is any `IntoIterator` of its field's type, or for a float `uniform(..)` or `log_uniform(..)`"
-)]
-pub trait IntoValues<T> {
-    fn into_values(self, name: &str) -> Result<Values<T>, Error>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Debug + PartialEq, I: IntoIterator<Item = T>> IntoValues<T> for I {
-    /// A value that is repeated counts once.
-    fn into_values(self, name: &str) -> Result<Values<T>, Error> {
-        let (mut discrete, mut labels, mut seen) = (Vec::new(), Vec::new(), FxHashMap::<String, usize>::default());
-        for (index, value) in self.into_iter().enumerate() {
-            let label = format!("{value:?}");
-            if index == MAX_VALUES {
-                labels.resize(MAX_VALUES + 1, String::new());
-                break;
-            }
-            let first_alike = *seen.entry(label.clone()).or_insert(discrete.len());
-            if !discrete[first_alike..].contains(&value) {
-                discrete.push(value);
-                labels.push(label);
-            }
-        }
-        Ok(Values { axis: Axis::discrete(name, labels)?, discrete, casts: None })
-    }
-}
-
-macro_rules! continuous {
-    ($($type:ty),*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl IntoValues<$type> for Interval {
-            fn into_values(self, name: &str) -> Result<Values<$type>, Error> {
-                let (low, high) = (self.low as $type, self.high as $type);
-                let interval = Self { low: low.into(), high: high.into(), ..self };
-                let length = interval.scaled(interval.high) - interval.scaled(interval.low);
-                if !(length >= 0.0 && length.is_finite()) {
-                    let needs = if self.logarithmic { "positive, finite" } else { "finite" };
-                    return Err(Error::Axis { axis: name.into(), problem: format!("needs {needs} ends in order, not {low}..={high}") });
-                }
-                if length == 0.0 {
-                    return [low].into_values(name);
-                }
-                let axis = Axis { name: name.into(), labels: Vec::new(), interval: Some((interval, size_of::<$type>() == 4)) };
-                Ok(Values { axis, discrete: Vec::new(), casts: Some((|x| x as $type, |&x| x.into())) })
-            }
-        }
-    )*};
-}
-
-continuous!(f32, f64);
-
-impl<T: Clone + Debug + PartialEq + Send + Sync + 'static> Values<T> {
-    /// The axis `name`, shared between the closures that the macro writes.
-    ///
-    /// # Errors
-    /// If it has no values or too many, or ends that are not in order.
-    pub fn new(name: &str, values: impl IntoValues<T>) -> Result<std::sync::Arc<Self>, Error> {
-        values.into_values(name).map(std::sync::Arc::new)
-    }
-
-    /// The same without its type.
-    pub fn axis(&self) -> Axis {
-        self.axis.clone()
-    }
-
-    /// The value at a coordinate.
-    #[inline]
-    pub fn get(&self, coordinate: f64) -> T {
-        match self.casts {
-            Some((value, _)) => value(coordinate),
-            None => self.discrete[coordinate as u32 as usize].clone(),
-        }
-    }
-
-    /// A value's coordinate, or NaN if it is not on the axis.
-    pub fn find(&self, value: &T) -> f64 {
-        match self.casts {
-            Some((_, coordinate)) => Some(coordinate(value)).filter(|&it| self.axis.allows(it)),
-            None => self.discrete.iter().position(|it| it == value).map(|index| index as f64),
-        }
-        .unwrap_or(f64::NAN)
-    }
 }

@@ -16,22 +16,23 @@ pub(super) type Holds = dyn Fn(usize, &[f64]) -> bool + Send + Sync;
 /// The most values that are tried in one attempt to draw a point of a space that is not listed.
 pub(super) const MAX_DRAWS: usize = 2_000_000;
 
+/// A point in a form that can be hashed.
+pub(crate) fn key_of(point: &[f64]) -> Vec<u64> {
+    // Whole numbers differ only in their high bits, which the hash should not be left to spread.
+    point.iter().map(|coordinate| (coordinate + 0.0).to_bits().swap_bytes()).collect()
+}
+
 #[derive(Default)]
 pub(crate) struct PointSet(FxHashSet<Vec<u64>>);
 
 impl PointSet {
-    fn key(point: &[f64]) -> Vec<u64> {
-        // Whole numbers differ only in their high bits, which the hash should not be left to spread.
-        point.iter().map(|coordinate| (coordinate + 0.0).to_bits().swap_bytes()).collect()
-    }
-
     /// Whether it is new.
     pub(crate) fn insert(&mut self, point: &[f64]) -> bool {
-        self.0.insert(Self::key(point))
+        self.0.insert(key_of(point))
     }
 
     pub(crate) fn contains(&self, point: &[f64]) -> bool {
-        self.0.contains(&Self::key(point))
+        self.0.contains(&key_of(point))
     }
 }
 
@@ -123,9 +124,13 @@ impl Domain {
 
     /// A random feasible point that is not `taken`. For a listed space, `None` means that there is none.
     pub(crate) fn fresh(&self, taken: &PointSet, rng: &mut Rng) -> Option<Point> {
+        self.fresh_within(taken, rng, &mut { MAX_DRAWS })
+    }
+
+    /// As [`fresh`](Self::fresh), with so many `draws`.
+    pub(super) fn fresh_within(&self, taken: &PointSet, rng: &mut Rng, draws: &mut usize) -> Option<Point> {
         const ATTEMPTS: usize = 1000;
-        let mut draws = MAX_DRAWS;
-        let drawn = (0..ATTEMPTS).map_while(|_| self.draw(rng, &mut draws)).find(|point| !taken.contains(point));
+        let drawn = (0..ATTEMPTS).map_while(|_| self.draw(rng, draws)).find(|point| !taken.contains(point));
         drawn.or_else(|| {
             let size = self.size()?;
             let first = rng.random_range(0..size);

@@ -3,6 +3,8 @@
 use rand::RngExt;
 use rand::seq::{SliceRandom, index};
 
+use super::domain::MAX_DRAWS;
+use super::listing::MAX_LISTED;
 use super::{Domain, Point, PointSet};
 use crate::Rng;
 
@@ -16,7 +18,7 @@ impl Domain {
         if let Some(all) = self.count().filter(|&all| all <= count as u64) {
             return index::sample(rng, all as usize, all as usize).iter().map(|it| self.nth(it as u64)).collect();
         }
-        let count = count.min(super::listing::MAX_LISTED);
+        let count = count.min(MAX_LISTED);
         let mut units = vec![Vec::with_capacity(self.axes.len()); count];
         for axis in &self.axes {
             // On a discrete axis one offset serves all strata, which gives each value its even share.
@@ -52,7 +54,10 @@ impl Domain {
             let crowding = |point: &Point| {
                 (0..uses.len()).map(|axis| uses[axis][stratum(axis, point)] * strata[axis]).sum::<usize>()
             };
-            let Some(best) = (0..stand_ins).map_while(|_| self.fresh(taken, rng)).min_by_key(crowding) else { return };
+            // They share their draws, so that where feasible points are rare, one need not wait for hundreds.
+            let mut draws = MAX_DRAWS;
+            let found = (0..stand_ins).map_while(|_| self.fresh_within(taken, rng, &mut draws));
+            let Some(best) = found.min_by_key(crowding) else { return };
             taken.insert(&best);
             points.push(best);
         }

@@ -6,6 +6,7 @@ mod latin;
 mod listing;
 mod padding;
 mod rows;
+mod values;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,9 +15,10 @@ use rand::SeedableRng;
 
 use crate::{Error, Rng};
 pub(crate) use axis::Axis;
-pub use axis::{Interval, Values, log_uniform, uniform};
-pub(crate) use domain::{Domain, Point, PointSet};
+pub use axis::{Interval, log_uniform, uniform};
+pub(crate) use domain::{Domain, Point, PointSet, key_of};
 use listing::Listing;
+pub use values::Values;
 
 type Build<C> = Arc<dyn Fn(&[f64]) -> C + Send + Sync>;
 
@@ -51,6 +53,7 @@ pub struct Space<C> {
 
 /// What [`Space::lhs_pad`] found.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Padding<C> {
     /// The points to add: feasible, distinct, and not in the design.
     pub added: Vec<C>,
@@ -98,7 +101,7 @@ impl<C> Space<C> {
     pub fn lhs_pad_axes(&self, design: &[C], axes: &[&str], budget: usize, seed: u64) -> Result<Padding<C>, Error> {
         let find = |&name: &&str| {
             let problem = || format!("is not in the space, which has {}", self.axes().collect::<Vec<_>>().join(", "));
-            self.axes().position(|it| it == name).ok_or_else(|| Error::Axis { axis: name.into(), problem: problem() })
+            self.axes().position(|it| it == name).ok_or_else(|| Error::axis(name, problem()))
         };
         Ok(self.pad(design, &axes.iter().map(find).collect::<Result<Vec<_>, _>>()?, budget, seed))
     }

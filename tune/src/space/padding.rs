@@ -10,8 +10,9 @@ use crate::Rng;
 /// The most listed rows that one pick compares. Up to here the pick is the greedy one exactly.
 const ROWS: usize = 4096;
 
-/// In a space that is not listed: the draws that one pick may use, and how many picks may find nothing.
+/// In a space that is not listed: the draws that one pick may use, and the fewer after so many picks have found nothing.
 const DRAWS: usize = 20_000;
+const FEWER_DRAWS: usize = 400;
 const MISSES: usize = 200;
 
 /// The most missing values of an axis that are tried in a pick.
@@ -63,7 +64,7 @@ impl Domain {
         let mut missing = self.wanted(axes, rng);
         design.iter().for_each(|point| missing.cover(point));
         let (mut added, mut misses) = (Vec::new(), 0);
-        while added.len() < budget && misses < MISSES {
+        while added.len() < budget {
             // The axis that lacks most decides how many points it takes, so each pick serves it.
             let Some(axis) = (0..self.axes.len())
                 .filter(|&it| !missing.queues[it].is_empty())
@@ -71,7 +72,7 @@ impl Domain {
             else {
                 break;
             };
-            if let Some(point) = self.pick(&missing, axis, rng) {
+            if let Some(point) = self.pick(&missing, axis, if misses < MISSES { DRAWS } else { FEWER_DRAWS }, rng) {
                 missing.cover(&point);
                 added.push(point);
             } else {
@@ -95,9 +96,9 @@ impl Domain {
             }
         }
         let flags = |axis: usize| {
-            let unknown = self.listing.is_none() || self.free.contains(&axis);
+            let (asked, unknown) = (axes.contains(&axis), self.listing.is_none() || self.free.contains(&axis));
             let wanted = |(witness, label): (&Option<u32>, &String)| (unknown || witness.is_some()) && label != ABSENT;
-            witnesses[axis].iter().zip(&self.axes[axis].labels).map(|it| axes.contains(&axis) && wanted(it)).collect()
+            witnesses[axis].iter().zip(&self.axes[axis].labels).map(|it| asked && wanted(it)).collect()
         };
         let flags: Vec<Vec<bool>> = (0..self.axes.len()).map(flags).collect();
         let mut queues: Vec<Vec<_>> =
@@ -107,8 +108,7 @@ impl Domain {
     }
 
     /// A feasible point that covers many missing pairs, and at least one.
-    fn pick(&self, missing: &Missing, axis: usize, rng: &mut Rng) -> Option<Point> {
-        let mut draws = DRAWS;
+    fn pick(&self, missing: &Missing, axis: usize, mut draws: usize, rng: &mut Rng) -> Option<Point> {
         let Some(listing) = &self.listing else {
             let fixed = Some((axis, missing.next(axis).next()? as f64));
             let starts = (0..TRIES).map_while(|_| self.draw_with(fixed, rng, &mut draws));

@@ -1,10 +1,12 @@
 //! A space that is given as a list of its points.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::axis::MAX_VALUES;
 use super::listing::{Listing, MAX_LISTED};
-use super::{Axis, Domain, PointSet, Space};
+use super::{Axis, Domain, Point, PointSet, Space};
 use crate::Error;
 
 /// How an axis that a point lacks prints.
@@ -31,32 +33,15 @@ impl<V: Clone + Debug + Ord + Send + Sync + 'static> Space<Vec<V>> {
         rows: impl IntoIterator<Item = Vec<V>>,
         label: fn(&V) -> Option<String>,
     ) -> Result<Self, Error> {
-        let rows: Vec<_> = rows.into_iter().take(MAX_LISTED + 1).collect();
-        Error::require(rows.len() <= MAX_LISTED, "a list of rows", "must have at most 10,000,000")?;
-        if rows.is_empty() {
-            return Err(Error::EmptySpace { cause: "it has no rows".into() });
+        let (names, mut seen): (Vec<_>, _) = (names.iter().map(AsRef::as_ref).collect(), BTreeSet::new());
+        if let Some(name) = names.iter().find(|&name| !seen.insert(name)) {
+            return Err(Error::axis(name, "is named twice"));
         }
-        if let Some(wrong) = rows.iter().position(|row| row.len() != names.len()) {
-            Error::check_length(&format!("row {wrong}"), names.len(), rows[wrong].len())?;
-        }
-        let (mut axes, mut columns) = (Vec::<Axis>::new(), Vec::new());
-        for (index, name) in names.iter().map(AsRef::as_ref).enumerate() {
-            if axes.iter().any(|axis| axis.name == name) {
-                return Err(Error::Axis { axis: name.into(), problem: "is named twice".into() });
-            }
-            let values: Vec<V> = rows
-                .iter()
-                .map(|row| &row[index])
-                .collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .cloned()
-                .collect();
-            axes.push(Axis::discrete(
-                name,
-                values.iter().map(|value| label(value).unwrap_or_else(|| ABSENT.into())).collect(),
-            )?);
-            columns.push(values);
-        }
+        let Numbered { count, cells, columns } = Numbered::new(&names, rows)?;
+        let axis = |(name, column): (&&str, &Vec<V>)| {
+            Axis::discrete(name, column.iter().map(|value| label(value).unwrap_or_else(|| ABSENT.into())).collect())
+        };
+        let axes = names.iter().zip(&columns).map(axis).collect::<Result<Vec<_>, _>>()?;
 
         let columns: Arc<[Vec<V>]> = columns.into();
         let values = Arc::clone(&columns);
@@ -68,7 +53,8 @@ impl<V: Clone + Debug + Ord + Send + Sync + 'static> Space<Vec<V>> {
         };
         let tied: Vec<_> = (0..axes.len()).collect();
         let (mut listing, mut feasible) = (Listing::new(&axes, &tied), PointSet::default());
-        for point in rows.iter().map(&locate).filter(|point| feasible.insert(point)) {
+        let point = |row: usize| cells[row * names.len()..][..names.len()].iter().map(|&it| f64::from(it)).collect();
+        for point in (0..count).map(point).filter(|point: &Point| feasible.insert(point)) {
             listing.iter_mut().for_each(|listing| listing.push(&point));
         }
         let holds = Box::new(move |depth: usize, point: &[f64]| depth < point.len() || feasible.contains(point));
@@ -92,5 +78,44 @@ impl<V: Clone + Debug + Ord + Send + Sync + 'static> Space<Vec<Option<V>>> {
         rows: impl IntoIterator<Item = Vec<Option<V>>>,
     ) -> Result<Self, Error> {
         Self::listed(names, rows, |value| value.as_ref().map(|value| format!("{value:?}")))
+    }
+}
+
+/// Rows, with each value replaced by its place in its column.
+struct Numbered<V> {
+    count: usize,
+    cells: Vec<u32>,
+    /// Each axis's distinct values, ascending.
+    columns: Vec<Vec<V>>,
+}
+
+impl<V: Ord> Numbered<V> {
+    /// It stops at the first row that is past a limit, and holds only a number for each value until then.
+    fn new(names: &[&str], rows: impl IntoIterator<Item = Vec<V>>) -> Result<Self, Error> {
+        let (mut count, mut cells) = (0, Vec::new());
+        let mut columns: Vec<_> = names.iter().map(|_| BTreeMap::new()).collect();
+        for row in rows {
+            Error::require(count < MAX_LISTED, "a list of rows", "must have at most 10,000,000")?;
+            if row.len() != names.len() {
+                return Err(Error::Length { what: format!("row {count}"), expected: names.len(), found: row.len() });
+            }
+            for ((value, column), name) in row.into_iter().zip(&mut columns).zip(names) {
+                let next = column.len() as u32;
+                cells.push(*column.entry(value).or_insert(next));
+                if column.len() > MAX_VALUES {
+                    return Err(Axis::too_long(name));
+                }
+            }
+            count += 1;
+        }
+        if count == 0 {
+            return Err(Error::EmptySpace { cause: "it has no rows".into() });
+        }
+        for (axis, column) in columns.iter().enumerate() {
+            let mut places = vec![0; column.len()];
+            column.values().zip(0..).for_each(|(&number, place)| places[number as usize] = place);
+            cells[axis..].iter_mut().step_by(names.len()).for_each(|it| *it = places[*it as usize]);
+        }
+        Ok(Self { count, cells, columns: columns.into_iter().map(|it| it.into_keys().collect()).collect() })
     }
 }

@@ -78,6 +78,7 @@ fn order(values: &[f64]) -> Option<Vec<usize>> {
 
 /// Values in buckets of as nearly equal count as can be, given that equal values share one.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Buckets {
     /// Each value's bucket. Bucket 0 has the smallest, and none is empty.
     pub of: Vec<usize>,

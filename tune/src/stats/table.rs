@@ -4,6 +4,9 @@ use std::fmt;
 
 use super::Buckets;
 
+/// A longer label pushes only its own row out of line.
+const MAX_WIDTH: usize = 80;
+
 /// P(cost bucket | axis bucket). It prints as a shaded grid, with a row for each bucket of the axis and the lowest costs
 /// on the left.
 ///
@@ -61,7 +64,7 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHADES: [&str; 5] = ["  ", "░░", "▒▒", "▓▓", "██"];
-        let width = self.labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);
+        let width = self.labels.iter().map(|label| label.chars().count()).max().unwrap_or(0).min(MAX_WIDTH);
         for ((label, row), count) in self.labels.iter().zip(&self.probabilities).zip(&self.counts) {
             let cells: String = row.iter().map(|&it| SHADES[(4.0 * self.shade(it)).round() as usize]).collect();
             writeln!(f, "{label:>width$} │{cells}│ {count}")?;

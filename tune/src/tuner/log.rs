@@ -8,7 +8,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
@@ -95,15 +95,9 @@ impl Log {
     /// Opens or creates it, and reads what it holds.
     pub(super) fn open(path: &Path, tag: &str, domain: &Domain) -> Result<(Self, Vec<Record>), Error> {
         let failed = |source| Error::Io { path: path.into(), source };
-        if let Some(axis) = domain
-            .axes
-            .iter()
-            .find(|axis| axis.labels.iter().collect::<rustc_hash::FxHashSet<_>>().len() < axis.labels.len())
-        {
-            return Err(Error::Axis {
-                axis: axis.name.clone(),
-                problem: "has values that print alike, which a log cannot tell apart".into(),
-            });
+        let has_twins = |axis: &&Axis| axis.labels.iter().collect::<FxHashSet<_>>().len() < axis.labels.len();
+        if let Some(axis) = domain.axes.iter().find(has_twins) {
+            return Err(Error::axis(&axis.name, "has values that print alike, which a log cannot tell apart"));
         }
         let file = OpenOptions::new().read(true).append(true).create(true).open(path).map_err(failed)?;
         let mut log = Self { path: path.into(), file };
@@ -112,8 +106,7 @@ impl Log {
         let header =
             Header { format, version: VERSION, tag: tag.into(), axes, conditions, points: domain.combinations() };
 
-        let mut bytes = Vec::new();
-        log.file.lock().and_then(|()| log.file.read_to_end(&mut bytes)).map_err(failed)?;
+        let bytes = log.file.lock().and_then(|()| read_bytes(&log.file)).map_err(failed)?;
         let contents = parse(path, &bytes, |found| found.difference(&header))?;
         let records = contents.map(|(_, lines)| records(path, lines, domain)).transpose()?;
         if records.is_none() {
@@ -150,7 +143,9 @@ impl Log {
 
 /// Reads a log without its space. Gives the axes that its header describes, the number of points, and the records.
 pub(super) fn read(path: &Path) -> Result<(Domain, Option<u64>, Vec<Record>), Error> {
-    let bytes = std::fs::read(path).map_err(|source| Error::Io { path: path.into(), source })?;
+    let bytes = File::open(path)
+        .and_then(|file| read_bytes(&file))
+        .map_err(|source| Error::Io { path: path.into(), source })?;
     let damaged = |problem: String| Error::DamagedLog { path: path.into(), line: 1, problem };
     let other_format = |found: &Header| Header { format: FORMAT.into(), version: VERSION, ..found.clone() };
     let (header, lines) = parse(path, &bytes, |found| found.difference(&other_format(found)))?
@@ -165,6 +160,21 @@ pub(super) fn read(path: &Path) -> Result<(Domain, Option<u64>, Vec<Record>), Er
     Ok((domain, points, records))
 }
 
+/// All of a file, or only its start if that is not a log's. Another kind of file may be huge.
+fn read_bytes(mut file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(1 << 12).read_to_end(&mut bytes)?;
+    if trimmed(&bytes).first().is_none_or(|&first| first == b'{') {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
+/// Without a byte order mark, and without the spaces around it.
+fn trimmed(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+}
+
 /// The lines after the header, each with its number.
 type Lines = Vec<(usize, Line)>;
 
@@ -175,24 +185,37 @@ fn parse(
     objection: impl Fn(&Header) -> Option<String>,
 ) -> Result<Option<(Header, Lines)>, Error> {
     let mut contents: Option<(Header, Lines)> = None;
-    for (line, number) in String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').lines().zip(1..) {
+    for (line, number) in bytes.split(|&it| it == b'\n').map(trimmed).zip(1..).filter(|it| !it.0.is_empty()) {
         let damaged = |problem: String| Error::DamagedLog { path: path.into(), line: number, problem };
-        let cut_short = |error: &serde_json::Error| error.is_eof() && (line.trim().is_empty() || line.starts_with('{'));
-        let Some((_, lines)) = &mut contents else {
-            match serde_json::from_str::<Header>(line).map(|header| (objection(&header), header)) {
-                Ok((Some(difference), _)) => return Err(Error::ForeignLog { path: path.into(), difference }),
+        let cut_short = |error: &serde_json::Error| error.is_eof() && line.starts_with(b"{");
+        let foreign = |difference| Error::ForeignLog { path: path.into(), difference };
+        let Some((header, lines)) = &mut contents else {
+            match serde_json::from_slice::<Header>(line).map(|header| (objection(&header), header)) {
+                Ok((Some(difference), _)) => return Err(foreign(difference)),
                 Ok((None, header)) => contents = Some((header, Vec::new())),
                 Err(error) if cut_short(&error) && is_start_of_header(line) => {}
-                Err(error) => return Err(damaged(format!("it does not begin as a tuning log does ({error})"))),
+                Err(error) => {
+                    return Err(damaged(format!("it does not begin as a tuning log does ({})", cause(&error))));
+                }
             }
             continue;
         };
-        match serde_json::from_str(line) {
+        match serde_json::from_slice(line) {
+            Ok(line) => lines.push((number, line)),
             Err(error) if cut_short(&error) => {}
-            parsed => lines.push((number, parsed.map_err(|error| damaged(error.to_string()))?)),
+            // Logs of one search may have been joined.
+            Err(error) => {
+                let again = serde_json::from_slice::<Header>(line).map_err(|_| damaged(cause(&error)))?;
+                again.difference(header).map_or(Ok(()), |it| Err(foreign(format!("from line {number} on, {it}"))))?;
+            }
         }
     }
     Ok(contents)
+}
+
+/// Each line is parsed alone, so the parser would place every error at line 1.
+fn cause(error: &serde_json::Error) -> String {
+    error.to_string().replace(" at line 1 column ", " at column ")
 }
 
 fn records(path: &Path, lines: Lines, domain: &Domain) -> Result<Vec<Record>, Error> {
@@ -204,14 +227,14 @@ fn records(path: &Path, lines: Lines, domain: &Domain) -> Result<Vec<Record>, Er
             if axis.count().is_some() { numbers.get(&**label).map(|&it| it as f64) } else { axis.parse(label) }
         };
         let point: Option<Point> = domain.axes.iter().zip(&numbers).map(coordinate).collect();
-        let Some(point) = point.filter(|point| domain.contains(point)) else {
+        let Some(point) = point.filter(|point| config.len() == point.len() && domain.contains(point)) else {
             let difference = format!("the point at line {number} is not in the space");
             return Err(Error::ForeignLog { path: path.into(), difference });
         };
-        let outcome = cost.map(Ok).or(failure.map(Err)).ok_or_else(|| Error::DamagedLog {
+        let outcome = cost.map(Ok).xor(failure.map(Err)).ok_or_else(|| Error::DamagedLog {
             path: path.into(),
             line: number,
-            problem: "it has neither a cost nor a failure".into(),
+            problem: "it must have either a cost or a failure".into(),
         })?;
         Ok(Record { kind, point, outcome })
     };
@@ -219,7 +242,6 @@ fn records(path: &Path, lines: Lines, domain: &Domain) -> Result<Vec<Record>, Er
 }
 
 /// Whether a line that was cut short is ours, and not the `{` that begins someone's other JSON file.
-fn is_start_of_header(line: &str) -> bool {
-    let start = format!(r#"{{"format":"{FORMAT}""#);
-    line.trim().is_empty() || line.starts_with(&start) || start.starts_with(line)
+fn is_start_of_header(line: &[u8]) -> bool {
+    format!(r#"{{"format":"{FORMAT}""#).bytes().zip(line).all(|(wanted, &found)| wanted == found)
 }

@@ -1,6 +1,7 @@
 //! The tuner: its settings, and the ways to run it.
 
 mod features;
+mod history;
 mod isolation;
 mod log;
 mod proposer;
@@ -16,8 +17,8 @@ use std::time::Duration;
 
 use crate::space::Point;
 use crate::{Error, Space};
+pub(crate) use history::History;
 pub use isolation::{Isolation, serve};
-pub(crate) use run::History;
 pub use run::{Failure, Run, Stop, Trial};
 pub use search::{Search, Ticket};
 pub use stopwatch::Stopwatch;

@@ -15,6 +15,10 @@ const MOST_MODELLED: usize = 256;
 /// The most other values of one axis that are tried beside a point.
 const ALTERNATIVES: usize = 12;
 
+/// In a space with more axes, a point's neighbours lie along so many random ones, and there is no CMA-ES. So a proposal
+/// costs in proportion to the axes.
+const MOST_AXES: usize = 256;
+
 /// The fewest points in the design, unless the budget is smaller.
 const LEAST_DESIGN: usize = 8;
 
@@ -43,6 +47,9 @@ pub(super) struct Proposer {
     modelled: Vec<usize>,
     offered: usize,
     next_fit: usize,
+    /// Among the first `sifted` asked points, those that may yet be modelled: the best, and those in flight.
+    contenders: Vec<usize>,
+    sifted: usize,
     /// A CMA-ES on the surrogate, and the best point when it began.
     explorer: Option<(usize, CmaState)>,
 }
@@ -52,7 +59,7 @@ impl Proposer {
     pub(super) fn new(domain: &Domain, included: Vec<Point>, budget: usize, logged: usize, seed: u64) -> Self {
         let mut rng = Rng::seed_from_u64(seed);
         let varied: Vec<_> = (0..domain.axes.len()).filter(|&axis| domain.axes[axis].count() != Some(1)).collect();
-        let size = (budget / 8).clamp(LEAST_DESIGN, 2 * varied.len().max(LEAST_DESIGN)).min(budget);
+        let size = (budget / 8).clamp(LEAST_DESIGN, 2 * varied.len().clamp(LEAST_DESIGN, MOST_AXES)).min(budget);
         let (known, mut design) = (included.len(), included);
         design.extend(domain.sample(size - size / 4, &mut rng));
         design.extend(domain.pad(&design, &varied, size / 4, &mut rng).0);
@@ -67,6 +74,8 @@ impl Proposer {
             modelled: Vec::new(),
             offered: 0,
             next_fit: 0,
+            contenders: Vec::new(),
+            sifted: 0,
             explorer: None,
         }
     }
@@ -103,7 +112,10 @@ impl Proposer {
         let count = self.asked.len();
         if self.modelled.len() + count - self.offered > MOST_MODELLED {
             let latest = count - MOST_MODELLED / 4;
-            self.modelled = self.ranking(0..latest).iter().take(MOST_MODELLED / 2).map(|&(_, it)| it).collect();
+            self.contenders.extend(std::mem::replace(&mut self.sifted, latest)..latest);
+            let ranking = self.ranking(self.contenders.iter().copied());
+            self.modelled = ranking.iter().take(MOST_MODELLED / 2).map(|&(_, it)| it).collect();
+            self.contenders.retain(|it| self.asked[*it].cost.is_none() || self.modelled.contains(it));
             self.surrogate.clear();
             self.modelled.iter().for_each(|&it| self.surrogate.add(domain, &self.asked[it].point));
             self.offered = latest;
@@ -166,7 +178,7 @@ impl Proposer {
         pool.rate(candidates);
 
         self.explorer.take_if(|(leader, state)| *leader != ranking[0].1 || state.stop().is_some());
-        if self.explorer.is_none() {
+        if self.explorer.is_none() && self.varied.len() <= MOST_AXES {
             self.explorer = pool.explorer(leaders[0]).map(|state| (ranking[0].1, state));
         }
         self.explorer.iter_mut().for_each(|(_, state)| pool.explore(state, leaders[0]));
@@ -242,8 +254,12 @@ impl Pool<'_> {
     /// The points that differ from this one on one axis.
     fn neighbours(&mut self, point: &Point) -> Vec<Point> {
         let mut neighbours = Vec::new();
-        let most = (256 / self.varied.len()).clamp(2, ALTERNATIVES);
-        for &axis in self.varied {
+        let most = (MOST_AXES / self.varied.len()).clamp(2, ALTERNATIVES);
+        let axes = match self.varied.len() {
+            ..=MOST_AXES => self.varied.to_vec(),
+            _ => self.varied.sample(self.rng, MOST_AXES).copied().collect(),
+        };
+        for axis in axes {
             let count = self.domain.axes[axis].count().filter(|&count| count <= most);
             for value in 0..count.unwrap_or(most) {
                 let mut neighbour = point.clone();

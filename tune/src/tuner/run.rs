@@ -4,9 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Outcome;
+use super::History;
 use super::log::{self, Kind, Record};
-use crate::space::{Domain, Point, PointSet};
 use crate::{Error, Report};
 
 /// Why a search ended.
@@ -47,63 +46,6 @@ pub struct Failure<C> {
     pub config: C,
     /// Its error, or the message of its panic.
     pub reason: String,
-}
-
-pub(crate) struct Entry {
-    pub(crate) point: Point,
-    pub(crate) outcome: Outcome,
-    pub(crate) retimed: bool,
-}
-
-/// All that was measured, without the user's type.
-pub(crate) struct History {
-    pub(crate) domain: Arc<Domain>,
-    /// How many the space has, if that is known.
-    pub(crate) points: Option<u64>,
-    /// In the order in which they were told.
-    pub(crate) entries: Vec<Entry>,
-    /// One point's time, after so many trials.
-    pub(crate) probes: Vec<(usize, f64)>,
-    pub(crate) stop: Stop,
-    /// Whether the leaders have been timed again. Then one of those is the best, even if the machine has slowed.
-    pub(crate) confirmed: bool,
-}
-
-impl History {
-    pub(super) fn new(domain: Arc<Domain>, points: Option<u64>) -> Self {
-        Self { domain, points, entries: Vec::new(), probes: Vec::new(), stop: Stop::Caller, confirmed: false }
-    }
-
-    /// Takes a probe, or a leader's new time.
-    pub(super) fn note_again(&mut self, kind: Kind, point: &[f64], outcome: Outcome) {
-        let Self { entries, probes, .. } = self;
-        match (kind, outcome) {
-            // Two writers of one log may each probe a point of their own.
-            (Kind::Probe, Ok(cost))
-                if entries.iter().find(|it| it.outcome.is_ok()).is_some_and(|it| it.point == point) =>
-            {
-                probes.push((entries.len(), cost));
-            }
-            (Kind::Retimed, outcome) => {
-                entries
-                    .iter_mut()
-                    .filter(|it| it.point == point)
-                    .for_each(|it| (it.outcome, it.retimed) = (outcome.clone(), true));
-            }
-            _ => {}
-        }
-    }
-
-    /// The costs and places of the entries that succeeded, the best first.
-    pub(crate) fn leaders(&self) -> Vec<(f64, usize)> {
-        let mut leaders: Vec<_> =
-            self.entries.iter().zip(0..).filter_map(|(it, index)| Some((*it.outcome.as_ref().ok()?, index))).collect();
-        leaders.sort_by(|x, y| x.0.total_cmp(&y.0));
-        if let Some(place) = leaders.iter().position(|&(_, index)| self.confirmed && self.entries[index].retimed) {
-            leaders[..=place].rotate_right(1);
-        }
-        leaders
-    }
 }
 
 /// The trials of a search, of which at least one succeeded.
@@ -165,15 +107,11 @@ impl Run<Vec<(String, String)>> {
     /// If the log cannot be read or is damaged, or no trial in it succeeded.
     pub fn from_log(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (domain, points, records) = log::read(path.as_ref())?;
-        let (domain, mut tried) = (Arc::new(domain), PointSet::default());
+        let domain = Arc::new(domain);
         let mut history = History::new(Arc::clone(&domain), points);
         for Record { kind, point, outcome } in records {
             history.confirmed = kind == Kind::Retimed;
-            if kind != Kind::Trial {
-                history.note_again(kind, &point, outcome);
-            } else if tried.insert(&point) {
-                history.entries.push(Entry { point, outcome, retimed: false });
-            }
+            history.note(kind, &point, outcome);
         }
         history.stop = if points == Some(history.entries.len() as u64) { Stop::SpaceExhausted } else { Stop::Unknown };
         Self::new(history, &|point| {

@@ -9,8 +9,7 @@ use rayon::prelude::*;
 
 use super::log::{Kind, Log, Record};
 use super::proposer::Proposer;
-use super::run::{Entry, History};
-use super::{Cost, Outcome, Run, Stop, Stopwatch, Tuner};
+use super::{Cost, History, Outcome, Run, Stop, Stopwatch, Tuner};
 use crate::space::Point;
 use crate::{Error, Space, stats};
 
@@ -45,7 +44,8 @@ pub struct Search<C> {
     history: History,
     log: Option<Log>,
     #[cfg(feature = "progress")]
-    bar: Option<indicatif::ProgressBar>,
+    /// With the lowest cost so far.
+    bar: Option<(indicatif::ProgressBar, f64)>,
 }
 
 /// A trial that has been asked for.
@@ -77,7 +77,7 @@ impl<C> Search<C> {
             proposer: Proposer::new(&space.domain, included, budget, logged, tuner.seed),
             history: History::new(std::sync::Arc::clone(&space.domain), space.count()),
             #[cfg(feature = "progress")]
-            bar: tuner.progress.then(|| progress_bar(budget, space.count())),
+            bar: tuner.progress.then(|| (progress_bar(budget, space.count()), f64::INFINITY)),
             space,
             budget,
             deadline,
@@ -85,7 +85,7 @@ impl<C> Search<C> {
         };
         for Record { kind, point, outcome } in records {
             if kind != Kind::Trial {
-                search.history.note_again(kind, &point, outcome);
+                search.history.note(kind, &point, outcome);
             } else if let Some(number) = search.proposer.take(point) {
                 search.note_trial(number, outcome);
             }
@@ -168,16 +168,24 @@ impl<C> Search<C> {
 
     fn note_trial(&mut self, number: usize, outcome: Outcome) {
         let asked = &mut self.proposer.asked[number];
-        asked.cost = Some(*outcome.as_ref().unwrap_or(&f64::INFINITY));
-        self.history.entries.push(Entry { point: asked.point.clone(), outcome, retimed: false });
-        #[cfg(feature = "progress")]
-        if let Some(bar) = &self.bar {
-            bar.set_message(
-                self.history.leaders().first().map_or(String::new(), |&(cost, _)| format!("best {cost:.4e}")),
-            );
+        let cost = *asked.cost.insert(*outcome.as_ref().unwrap_or(&f64::INFINITY));
+        self.history.note(Kind::Trial, &asked.point, outcome);
+        self.show_progress(cost);
+    }
+
+    #[cfg(feature = "progress")]
+    fn show_progress(&mut self, cost: f64) {
+        if let Some((bar, best)) = &mut self.bar {
+            if cost < *best {
+                *best = cost;
+                bar.set_message(format!("best {cost:.4e}"));
+            }
             bar.inc(1);
         }
     }
+
+    #[cfg(not(feature = "progress"))]
+    fn show_progress(&mut self, _: f64) {}
 
     /// Asks and tells to the end. `measure` is called on this thread, and more than once for a point only if `timed`.
     pub(super) fn drive(
@@ -209,12 +217,12 @@ impl<C> Search<C> {
         &mut self,
         measure: &mut impl FnMut(&[f64], &C, Stopwatch) -> Result<Outcome, Error>,
     ) -> Result<(), Error> {
-        let Some(point) = self.history.entries.iter().find(|it| it.outcome.is_ok()).map(|it| it.point.clone()) else {
+        let Some(point) = self.history.probed().cloned() else {
             return Ok(());
         };
         let outcome = measure(&point, &(self.space.build)(&point), Stopwatch::default())?;
         self.write(Kind::Probe, &point, &outcome)?;
-        self.history.note_again(Kind::Probe, &point, outcome);
+        self.history.note(Kind::Probe, &point, outcome);
         Ok(())
     }
 
@@ -243,7 +251,7 @@ impl<C> Search<C> {
                     .collect::<Result<Vec<_>, _>>()
                     .map(|costs| stats::median(&costs).unwrap_or(f64::NAN));
                 self.write(Kind::Retimed, &point, &outcome)?;
-                self.history.note_again(Kind::Retimed, &point, outcome);
+                self.history.note(Kind::Retimed, &point, outcome);
             }
             if self.is_late() {
                 break;

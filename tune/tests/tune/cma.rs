@@ -183,3 +183,50 @@ fn bad_settings_are_named() {
     assert_eq!(state.ask().unwrap().len(), 6);
     assert_eq!(state.tell(&[1.0]).unwrap_err().to_string(), "the list of costs has length 1, but should have 6");
 }
+
+const SAVED: &str = include_str!("cma-v1.json");
+
+#[test]
+fn a_state_of_format_1_opens_whole_and_goes_on() {
+    let mut state = CmaState::from_json(SAVED).unwrap();
+    assert_eq!((state.to_json().as_str(), state.found().unwrap().evaluations), (SAVED.trim(), 12));
+    while state.stop().is_none() {
+        step(&mut state, sphere);
+    }
+    assert!(state.found().unwrap().cost < 1e-9);
+}
+
+#[test]
+fn a_state_that_would_hang_panic_or_mislead_is_refused() {
+    use serde_json::{Value, json};
+
+    let damages = [
+        ("/rng/s", json!([0, 0, 0, 0]), "rng"),
+        ("/evaluations", json!(u64::MAX), "evaluations"),
+        ("/restarts", json!(usize::MAX), "restarts"),
+        ("/best/0", json!(f64::NAN.to_bits()), "best"),
+        ("/best/1", json!([1.0]), "best"),
+        ("/points/0", json!(-7.0), "points"),
+        ("/stop", json!("Target"), "points"),
+        ("/problem/bounds/1/low/0", json!(9.0), "problem"),
+        ("/problem/sigma", json!(1e308), "problem"),
+        ("/distribution/sigma", json!(1e308), "distribution"),
+        ("/distribution/generation", json!(usize::MAX), "distribution"),
+        ("/distribution/factor/elements/32", json!(1.0), "distribution"),
+    ];
+    for (pointer, value, field) in damages {
+        let mut state: Value = serde_json::from_str(SAVED).unwrap();
+        *state.pointer_mut(pointer).unwrap() = value;
+        let message = CmaState::from_json(&state.to_string()).unwrap_err().to_string();
+        assert!(message.contains(&format!("`{field}`")), "{pointer}: {message}");
+        assert!(serde_json::from_value::<CmaState>(state).is_err(), "{pointer}");
+    }
+}
+
+#[test]
+fn a_box_is_searched_in_its_own_units() {
+    let cost = |x: &[f64]| (x[0] / 1e6 - 0.9).powi(2) + (x[1] * 1e6 - 0.1).powi(2) + x[2];
+    let found = Cma::within([0.0..=1e6, 0.0..=1e-6, 0.0..=0.0]).target(1e-10).max_evaluations(900).minimize(cost);
+    assert_eq!(found.unwrap().stop, Some(CmaStop::Target));
+    assert!(Cma::within([0.0..=f64::INFINITY]).start().unwrap_err().to_string().contains("`within`"));
+}

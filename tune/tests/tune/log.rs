@@ -169,3 +169,46 @@ fn a_log_gives_its_runs_report_without_the_space() {
     assert_eq!(read.report().to_string(), run.report().to_string().replace("the budget is used up", "read from a log"));
     assert_eq!(read.best().config[0], ("a".into(), format!("{:?}", run.best().config.a)));
 }
+
+const LOG: &str = include_str!("log-v1.jsonl");
+
+/// The number of trials in a log, or why it is refused.
+fn read(bytes: impl AsRef<[u8]>) -> Result<usize, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    let run = einfold::tune::Run::from_log(&file).map_err(|it| it.to_string())?;
+    Ok(run.trials().len() + run.failures().len())
+}
+
+#[test]
+fn a_log_of_version_1_opens_whole() {
+    search_space! { struct Stored { rows: u32 in [10, 20, 40], slack: f32 in log_uniform(0.5..=2.0), where rows > 10 } }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, LOG).unwrap();
+    let run =
+        Tuner::new(&Stored::space().unwrap()).budget(3).tag("é").log(file.path()).time_with(|_, _| f64::NAN).unwrap();
+    let trials: Vec<_> = run.trials().iter().map(|it| (it.config.rows, it.config.slack, it.cost)).collect();
+    assert_eq!((trials, &*run.failures()[0].reason), (vec![(20, 0.75, 0.0011), (20, 1.5, 0.002)], "out of registers"));
+    assert_eq!((fs::read_to_string(&file).unwrap().as_str(), read(LOG)), (LOG, Ok(3)));
+}
+
+#[test]
+fn joined_logs_of_one_search_are_one_log() {
+    assert_eq!(read(format!("{LOG}\u{feff}{}", LOG.replace("0.75", "0.5"))), Ok(4));
+    assert!(read(format!("{LOG}{}", LOG.replace('é', "e"))).unwrap_err().contains("from line 8 on, the tag"));
+}
+
+#[test]
+fn a_line_that_could_be_misread_is_refused() {
+    let damages = [
+        (r#""rows":"40""#, r#""rows":"4""#, "line 4 is not in the space"),
+        (r#""rows":"40""#, r#""rows":"40","more":"1""#, "line 4 is not in the space"),
+        (r#""failure""#, r#""cost":0,"failure""#, "either a cost or a failure"),
+        ("(0.5..=2.0)", "(-1.0..=inf)", "neither a list nor an interval"),
+    ];
+    for (old, new, message) in damages {
+        assert!(read(LOG.replace(old, new)).unwrap_err().contains(message), "{new}");
+    }
+    let latin_1: Vec<_> = LOG.chars().map(|it| it as u8).collect();
+    assert!(read(latin_1).unwrap_err().contains("damaged at line 1"));
+}

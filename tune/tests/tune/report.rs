@@ -60,3 +60,10 @@ fn odd_runs_have_a_report_without_nan() {
         }
     }
 }
+
+#[test]
+fn a_very_long_value_pads_no_other_row() {
+    let space = Space::from_rows(&["text"], [vec!["a".into()], vec!["b".repeat(70_000)]]).unwrap();
+    let text = Tuner::new(&space).minimize(|it| it[0].len() as f64).unwrap().report().to_string();
+    assert_eq!(text.lines().filter(|line| line.len() > 1000).count(), 2);
+}

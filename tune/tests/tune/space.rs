@@ -223,3 +223,36 @@ fn const_axes_become_constants() {
         assert_eq!(Unrolled!(config => values::<FACTOR, SHIFT, FLIP>()), (config.factor, config.shift, config.flip));
     }
 }
+
+#[test]
+fn endless_values_that_only_comparing_tells_apart_are_refused() {
+    #[derive(Clone, PartialEq)]
+    struct Opaque(u64);
+    impl std::fmt::Debug for Opaque {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("?")
+        }
+    }
+    search_space! { struct Alike(count: u64) { x: Opaque in (0..count).map(Opaque) } }
+    search_space! { struct Unequal { x: f64 in std::iter::repeat(f64::NAN) } }
+    assert_eq!(Alike::space(1000).unwrap().count(), Some(1000));
+    assert_eq!(Alike::space(u64::MAX).unwrap_err().to_string(), "axis `x` has more than 1,000 values that print as ?");
+    assert_eq!(Unequal::space().unwrap_err().to_string(), "axis `x` has NaN, which is not equal to itself");
+}
+
+#[test]
+fn a_value_of_a_long_axis_is_found_however_it_prints() {
+    search_space! { struct Long { x: f64 in (0..500).map(f64::from) } }
+    let space = Long::space().unwrap();
+    assert_eq!([499.0, -0.0, 0.5].map(|x| space.contains(&Long { x })), [true, true, false]);
+}
+
+#[test]
+fn padding_goes_on_past_hundreds_of_infeasible_values() {
+    search_space! { struct Sparse { a: u32 in 0..400, x: f64 in uniform(0.0..=1.0), where a % 4 == 0 && x > 0.5 } }
+    let padding = Sparse::space().unwrap().lhs_pad(&[], 400, 1);
+    assert_eq!(
+        (distinct(padding.added.iter().map(|it| it.a)), padding.uncovered.len()),
+        (distinct((0..400).step_by(4)), 300)
+    );
+}

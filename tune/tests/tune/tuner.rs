@@ -237,3 +237,10 @@ fn timing_refuses_work_whose_error_it_would_not_see() {
     let refusal = Tuner::new(&Grid::space(3, 1, 3).unwrap()).time(|it| u8::try_from(it.x)).unwrap_err();
     assert!(refusal.to_string().contains("`time_with`"));
 }
+
+#[test]
+fn hundreds_of_axes_are_searched() {
+    let names: Vec<_> = (0..300).map(|it| it.to_string()).collect();
+    let space = Space::from_rows(&names, (0..12).map(|row| (0..300).map(|it| (row + it) % 12).collect())).unwrap();
+    assert_eq!(Tuner::new(&space).minimize(|it| f64::from(it[0])).unwrap().best().cost, 0.0);
+}

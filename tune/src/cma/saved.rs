@@ -1,0 +1,92 @@
+//! A search as JSON. What is read is checked, so that a damaged state cannot panic, hang or leave its bounds.
+
+use rand::Rng as _;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use super::distribution::Distribution;
+use super::state::Problem;
+use super::{CmaState, CmaStop};
+use crate::{Error, Rng};
+
+/// The version of the saved form.
+pub(super) const FORMAT: u32 = 1;
+
+/// No count of a real search comes near it, so adding to one cannot overflow.
+pub(super) const MAX_COUNT: usize = usize::MAX / 2;
+
+#[derive(Deserialize)]
+#[serde(remote = "CmaState")]
+struct Unchecked {
+    format: u32,
+    problem: Problem,
+    rng: Rng,
+    distribution: Distribution,
+    normals: Vec<f64>,
+    shaped: Vec<f64>,
+    points: Vec<f64>,
+    history: Vec<u64>,
+    best: Option<(u64, Vec<f64>)>,
+    evaluations: u64,
+    restarts: usize,
+    stop: Option<CmaStop>,
+}
+
+impl<'de> Deserialize<'de> for CmaState {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let state = Unchecked::deserialize(deserializer)?;
+        check_format(state.format).map_err(D::Error::custom)?;
+        state.damaged_field().map_or(Ok(state), |it| Err(D::Error::custom(format!("its `{it}` cannot be a search's"))))
+    }
+}
+
+fn check_format(format: u32) -> Result<(), String> {
+    if format == FORMAT { Ok(()) } else { Err(format!("it has format {format}, and this release reads {FORMAT}")) }
+}
+
+impl CmaState {
+    /// Everything that it needs to go on exactly as it would have.
+    #[expect(clippy::missing_panics_doc, reason = "there is no map or custom serialiser to fail")]
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("plain data")
+    }
+
+    /// Reads what [`to_json`](Self::to_json) wrote.
+    ///
+    /// # Errors
+    /// If it is damaged, or of a later format.
+    pub fn from_json(json: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let json = json.trim_start_matches('\u{feff}');
+        let read = || {
+            check_format(serde_json::from_str::<Version>(json).map_err(|it| it.to_string())?.format)?;
+            serde_json::from_str(json).map_err(|it| it.to_string())
+        };
+        read().map_err(|problem| Error::State { problem })
+    }
+
+    /// Each check relies on those before it.
+    fn damaged_field(&self) -> Option<&'static str> {
+        let (problem, n) = (&self.problem, self.problem.start.len());
+        // From all zeros the generator never moves, and a normal variate would be drawn for ever.
+        let is_stuck = |mut rng: Rng| (0..4).all(|_| rng.next_u64() == 0);
+        let is_best = |(bits, x): &(u64, Vec<f64>)| f64::from_bits(*bits) < f64::INFINITY && problem.allows(x);
+        let is_asked = || {
+            [&self.points, &self.normals, &self.shaped].map(Vec::len) == [n * self.next_count(); 3]
+                && self.points.chunks(n).all(|x| problem.allows(x))
+        };
+        Some(match () {
+            () if !problem.is_whole() => "problem",
+            () if is_stuck(self.rng.clone()) => "rng",
+            () if !self.distribution.is_whole(n, self.stop.is_none()) => "distribution",
+            () if self.evaluations > u64::MAX / 2 || self.stop.is_none() && self.next_count() == 0 => "evaluations",
+            () if self.restarts > problem.restarts => "restarts",
+            () if !self.best.as_ref().is_none_or(is_best) => "best",
+            () if !self.points.is_empty() && !is_asked() => "points",
+            () => return None,
+        })
+    }
+}
