@@ -19,11 +19,11 @@ pub(crate) struct Contraction {
     /// A network's own.
     pub(crate) name: Option<String>,
     pub(crate) plan: Plan,
+    pub(crate) element: Element,
 }
 
 pub(crate) fn with_arguments(command: Command) -> Command {
     let searching = [
-        option("element", "TYPE", "The element type [default: f64]").value_parser(value_parser!(Element)),
         time("search-time", "Search for a path this long, such as 10s [default: a counted effort]"),
         option("objective", "WHAT", "What the path makes small [default: products]")
             .value_parser(["products", "peak", "time"]),
@@ -40,6 +40,11 @@ pub(crate) fn with_arguments(command: Command) -> Command {
         )
         .arg(file("network", "Read the contraction from JSON with `inputs`, `output` and `sizes`"))
         .group(ArgGroup::new(GIVEN).args(["equation", "network"]))
+        .arg(
+            option("element", "TYPE", "The element type [default: f64, or a saved plan's]")
+                .value_parser(value_parser!(Element))
+                .requires(GIVEN),
+        )
         .args(searching.map(|it| it.requires(GIVEN).conflicts_with("plan")))
         .arg(file("plan", "Take a saved plan instead of searching").requires(GIVEN))
         .arg(option("seed", "N", "The seed of random choices").value_parser(value_parser!(u64)).default_value("0"))
@@ -68,7 +73,8 @@ impl Contraction {
             Some(path) => Plan::load(path, &equation, &shapes)?,
             None => search(arguments, &equation, &shapes)?,
         };
-        Ok(Some(Self { name, plan }))
+        let element = arguments.get_one("element").copied().map_or_else(|| Element::of(&plan), Ok)?;
+        Ok(Some(Self { name, plan, element }))
     }
 }
 

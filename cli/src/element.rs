@@ -1,15 +1,17 @@
 //! The element types that can be named on the command line.
 
+use einfold::dispatch::Table;
+use einfold::half::{bf16, f16};
 use einfold::ndarray::{ArrayD, arr0};
 use einfold::num_complex::{Complex32, Complex64};
-use einfold::{Plan, PlanBuilder, Profile};
+use einfold::{Autotune, Plan, PlanBuilder, Profile};
 
 use crate::Result;
 
 macro_rules! elements {
     ($($variant:ident $name:literal $type:ty = $one:expr,)*) => {
         /// The variants are named as in a saved plan.
-        #[derive(Clone, Copy, Debug)]
+        #[derive(Clone, Copy, Debug, PartialEq)]
         pub(crate) enum Element {
             $($variant,)*
         }
@@ -33,6 +35,22 @@ macro_rules! elements {
                 }
             }
 
+            /// The steps and their kernels. A plan knows only the type that it computes in, so any other takes operands.
+            pub(crate) fn explain(self, plan: &Plan) -> Result<String> {
+                Ok(match self {
+                    _ if self == Self::of(plan)? => plan.to_string(),
+                    $(Self::$variant => plan.call().explain(&operands::<$type>(plan, $one)?[..])?,)*
+                })
+            }
+
+            /// Times the kernels that [`explain`](Self::explain) shows.
+            pub(crate) fn tune<'a>(self, plan: &'a Plan, autotune: Autotune<'a>) -> Result<Table> {
+                Ok(match self {
+                    _ if self == Self::of(plan)? => autotune.plan(plan)?,
+                    $(Self::$variant => autotune.call(&plan.call(), &operands::<$type>(plan, $one)?[..])?,)*
+                })
+            }
+
             /// Runs a plan on operands of ones.
             pub(crate) fn profile(self, plan: &Plan) -> Result<Profile> {
                 Ok(match self {
@@ -44,6 +62,8 @@ macro_rules! elements {
 }
 
 elements! {
+    F16 "f16" f16 = f16::ONE,
+    Bf16 "bf16" bf16 = bf16::ONE,
     F32 "f32" f32 = 1.0,
     F64 "f64" f64 = 1.0,
     Complex32 "c32" Complex32 = Complex32::ONE,

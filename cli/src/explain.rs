@@ -8,7 +8,6 @@ use einfold::Plan;
 use indicatif::HumanCount;
 
 use crate::contraction::{self, Contraction};
-use crate::element::Element;
 use crate::{Result, file, flag, machine, plain, tree};
 
 /// With more operands, the equation, the steps and the tree are shown only on request.
@@ -31,11 +30,11 @@ pub(crate) fn run(arguments: &ArgMatches, out: &mut dyn Write) -> Result<()> {
     machine::set_up(arguments)?;
     let destination = arguments.get_one::<PathBuf>("save");
     destination.map(|path| check_free(path, arguments.get_flag("overwrite"))).transpose()?;
-    let Contraction { name, plan } = Contraction::of(arguments)?.expect("clap requires one");
+    let Contraction { name, plan, element } = Contraction::of(arguments)?.expect("clap requires one");
     // Before any output, whose reader may leave. If it fails, the plan is still shown.
     let saved = destination.map(|path| plan.save(path)).transpose();
 
-    let (operands, text) = (plan.shapes().len(), plan.to_string());
+    let (operands, text) = (plan.shapes().len(), element.explain(&plan)?);
     name.map(|name| writeln!(out, "{}", plain(&name))).transpose()?;
     let listed = operands <= MOST_LISTED || arguments.get_flag("all");
     if listed {
@@ -53,7 +52,7 @@ pub(crate) fn run(arguments: &ArgMatches, out: &mut dyn Write) -> Result<()> {
     saved?;
     if arguments.get_flag("profile") {
         out.flush()?;
-        writeln!(out, "\n{}", Element::of(&plan)?.profile(&plan)?)?;
+        writeln!(out, "\n{}", element.profile(&plan)?)?;
     }
     Ok(())
 }

@@ -54,7 +54,9 @@ pub(crate) fn run(arguments: &ArgMatches, out: &mut dyn Write) -> Result<ExitCod
         crate::check_writable(path)?;
         if overwrite { Tuning::built_in() } else { tuning_in(path)? }.install()?;
         let table = match Contraction::of(arguments)? {
-            Some(contraction) => autotune(arguments, 10, 0, &interrupted)?.plan(&contraction.plan)?,
+            Some(Contraction { plan, element, .. }) => {
+                element.tune(&plan, autotune(arguments, 10, 0, &interrupted)?)?
+            }
             None => autotune(arguments, 300, 500, &interrupted)?.machine()?,
         };
         save(&table, path, overwrite, out)?;

@@ -98,3 +98,10 @@ fn a_profile_follows_the_plan() {
     let profile = text.rsplit_once("\n\n").unwrap().1;
     assert!(profile.contains("ab,bc->ac") && profile.contains('%'), "{text}");
 }
+
+#[test]
+fn a_result_of_halves_takes_two_bytes_an_element() {
+    let text = Folder::new().output("explain ab->ba a=10 b=30 --element f16 --threads 1 --profile");
+    let bytes = |before: &str| text.split(before).nth(1)?.split(' ').next()?.replace(',', "").parse::<usize>().ok();
+    assert_eq!(bytes("\npeak ").unwrap() - bytes(", with ").unwrap(), 600, "{text}");
+}

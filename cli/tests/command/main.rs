@@ -1,6 +1,7 @@
 //! The command, through its binary.
 
 mod explain;
+mod fuzz;
 mod report;
 mod tune;
 

@@ -57,3 +57,11 @@ fn an_audit_saves_nothing() {
     assert_says(&folder.output("tune --audit --steps 1 --threads 1"), "1 steps");
     assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 0);
 }
+
+#[test]
+fn halves_are_tuned_as_halves_and_only_the_table_is_left() {
+    let folder = Folder::new();
+    folder.output(&format!("tune {PRODUCT} --element bf16 --time 1ms"));
+    assert_says(&folder.read("einfold.table").to_lowercase(), "bf16");
+    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
+}
