@@ -197,6 +197,7 @@ impl<'a, E, M> Call<'a, E, M> {
     }
 
     /// Evaluates several times, and says how long each step took, on which kernel, and how near that is to the peak.
+    /// Like [`explain`](Self::explain), it shows the kernels even where `eval` would use constant loops.
     ///
     /// ```
     /// use einfold::{einsum, ndarray::Array2};

@@ -51,6 +51,11 @@ impl ResultRank for Unknown {
 
 #[inline]
 pub(crate) fn array<T, D: Dimension>(shape: D, elements: Vec<T>) -> Array<T, D> {
+    // ndarray's own checks cost a small call a tenth of its time.
+    if !elements.is_empty() && size_of::<T>() > 0 && shape.size_checked() == Some(elements.len()) {
+        // SAFETY: the strides are row-major, and reach exactly the vector's elements, of which it has at most `isize::MAX`.
+        return unsafe { Array::from_shape_vec_unchecked(shape, elements) };
+    }
     Array::from_shape_vec(shape, elements).expect("the result's size has been checked")
 }
 
