@@ -73,7 +73,8 @@ impl<'a> Frame<'a> {
         let (compute, iterations, tiles) = (problem.types.compute, problem.iterations(), problem.tiles());
         let mut corners = [Space::ReadOnly, Space::ReadOnly, Space::Global].map(|space| b.pointer(space));
         let factors = [(); 2].map(|()| [(); 2].map(|()| b.parameter(part_type(compute)))[..parts(compute)].to_vec());
-        let block = if backwards { b.sub(Type::U32.integer(tiles * pieces.abreast() - 1), b.block()) } else { b.block() };
+        let block =
+            if backwards { b.sub(Type::U32.integer(tiles * pieces.abreast() - 1), b.block()) } else { b.block() };
         let (numbers, counter) = (b.digits(block, &[tiles, pieces.abreast()]), Type::counting(2 * iterations + 8));
         corners[OUT] = b.index(corners[OUT], numbers[1], problem.bytes(OUT) as i64);
         let length = iterations.div_ceil(pieces.count);

@@ -64,7 +64,8 @@ impl Launch {
             (strategy.split * resident * target.processors / busy_tiles.max(1)).clamp(1, iterations.div_ceil(2));
         let length = iterations.div_ceil(filling).min(even_part(iterations, longest / terms));
         let count = if structure == Structure::Sampling { 1 } else { iterations.div_ceil(length) };
-        let in_turn = filling == 1 && busy_tiles >= FILLING_TILES * target.processors && (2..=MOST_TURNS).contains(&count);
+        let in_turn =
+            filling == 1 && busy_tiles >= FILLING_TILES * target.processors && (2..=MOST_TURNS).contains(&count);
         let pieces = Pieces { count, in_turn };
         i32::try_from(tiles.checked_mul(pieces.abreast())?).ok()?;
         Some(Self { problem, form, pieces, target })

@@ -1,8 +1,8 @@
 //! The interpreter finds faults that are planted in real kernels. On a real GPU that is compute-sanitizer's job, and
 //! these tests have nothing to do.
 
-use einfold::cuda::cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
-use einfold::cuda::cudarc::nvrtc::Ptx;
+use einfold::cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use einfold::cudarc::nvrtc::Ptx;
 use einfold::{cuda::Device, einsum};
 use einfold_cpu::{Axis, Scalar, Step};
 use einfold_ptx::{ENTRY, Family, Kernel, Problem, Strategy, Target, Variant};

@@ -1,7 +1,7 @@
 //! Every kernel family against the CPU, on whole numbers, whose sums are exact in any order.
 
-use einfold::cuda::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
 use einfold::cuda::{Device, Family, Strategy};
+use einfold::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
 use einfold::half::{bf16, f16};
 use einfold::{Element, Plan, conj_if, einsum, view_strided, view_strided_mut};
 use ndarray::{Array1, Array2, ArrayD, array, aview1};
@@ -9,7 +9,7 @@ use num_complex::{Complex32, Complex64, c32, c64};
 use proptest::prelude::{ProptestConfig, any, proptest};
 use proptest::test_runner::RngSeed;
 
-use crate::gpu::device;
+use crate::gpu::{device, is_real};
 use crate::reference::{whole, whole_complex};
 
 /// Choices that follow from a seed.
@@ -307,7 +307,8 @@ fn long_sums_are_added_in_levels() {
 fn a_large_output_is_not_copied_for_each_piece_of_a_long_sum() {
     let direct = Strategy { family: Family::Direct, rows: 1, columns: 1, depth: 32, warps: 8, lanes: 1, split: 0 };
     let cases = [(direct, 256, 1, 2100), (tile(Family::Tiled, [64, 8, 64], 4, 0), 1, 3, 16_400)];
-    for (strategy, rows, columns, terms) in cases {
+    // The interpreter would take ten seconds over the second.
+    for (strategy, rows, columns, terms) in cases.into_iter().take(if is_real() { 2 } else { 1 }) {
         let device = device().with_strategy(strategy).unwrap();
         let processors = device.stream().context().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).unwrap();
         // Each batch is one tile, and the operands are sliding windows of one signal.
@@ -334,7 +335,7 @@ fn offsets_past_2_to_the_31_elements_are_right() {
     let (a, b) = (half(whole(&[34, 24], 1)), half(whole(&[24, 16], 2)));
     // SAFETY: only elements that have been written are read.
     let buffer = unsafe { device.stream().alloc::<u16>(33 * PITCH + 48) }.unwrap();
-    let (address, _used) = einfold::cuda::cudarc::driver::DevicePtr::device_ptr(&buffer, device.stream());
+    let (address, _used) = einfold::cudarc::driver::DevicePtr::device_ptr(&buffer, device.stream());
     let (expected, near) =
         (einsum!("ik,kj->ij", a, b).unwrap(), (device.upload(&a).unwrap(), device.upload(&b).unwrap()));
     for (device, pitch) in each_family().iter().zip([1, -1].into_iter().cycle().map(|sign| sign * PITCH as isize)) {

@@ -1,7 +1,7 @@
 //! Tensors of several streams, and cudarc's own buffers. The stand-in fails on any use that nothing orders.
 
 use einfold::cuda::Device;
-use einfold::cuda::cudarc::driver::CudaContext;
+use einfold::cudarc::driver::CudaContext;
 use einfold::einsum;
 use ndarray::{Array2, array};
 

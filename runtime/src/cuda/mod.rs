@@ -26,7 +26,6 @@ mod view;
 
 pub use autotune::DeviceAutotune;
 pub use call::DeviceCall;
-pub use cudarc;
 pub use device::Device;
 pub use einfold_ptx::cma::normals as cma_normals;
 pub use einfold_ptx::{Family, Strategy};
