@@ -36,10 +36,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         measured.iter().map(|&(at, count)| (spectrum(x, at) - count).powi(2)).sum::<f64>() / f64::from(channels)
     };
 
-    let bounds: Vec<_> = peaks().flat_map(|p| [0.0..=2000.0, p..=p + 1.0, RESOLUTION..=1.0]).collect();
-    let start: Vec<_> = bounds.iter().map(|range| range.start().midpoint(*range.end())).collect();
-    let scales: Vec<_> = bounds.iter().map(|range| range.end() - range.start()).collect();
-    let cma = Cma::new(&start, 0.2).scales(&scales).bounds(bounds).target(1e-6).max_evaluations(200_000);
+    let bounds = peaks().flat_map(|p| [0.0..=2000.0, p..=p + 1.0, RESOLUTION..=1.0]);
+    let cma = Cma::within(bounds).target(1e-6).max_evaluations(200_000);
 
     let start = Instant::now();
     let found = cma.minimize_parallel(mean_square)?;
