@@ -32,7 +32,6 @@ fn isotropic(lambda: f64, mu: f64) -> Elasticity {
     from_fn(|i| from_fn(|j| from_fn(|k| from_fn(|l| entry(i, j, k, l)))))
 }
 
-#[expect(clippy::needless_range_loop, reason = "the indices are those of the equation")]
 fn by_hand(weights: &[f64; 8], gradients: &Gradients, c: &Elasticity) -> Stiffness {
     let mut stiffness = Stiffness::default();
     for (weight, g) in weights.iter().zip(gradients) {
@@ -76,9 +75,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         );
     }
 
-    let start = Instant::now();
-    (&mut stiffness, &weights, &gradients).into_par_iter().for_each(|(out, w, g)| *out = by_hand(w, g, &c));
-    println!("by hand: {:.2?}", start.elapsed());
-    std::hint::black_box(stiffness);
+    // Unoptimised, the loop would take a millisecond an element.
+    if !cfg!(debug_assertions) {
+        let start = Instant::now();
+        (&mut stiffness, &weights, &gradients).into_par_iter().for_each(|(out, w, g)| *out = by_hand(w, g, &c));
+        println!("by hand: {:.2?}", start.elapsed());
+        std::hint::black_box(stiffness);
+    }
     Ok(())
 }
