@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             println!("{amplitude:.12e} in {:.2?}: {} slices on {} ranks", start.elapsed(), plan.slices(), job.ranks());
         }
         // A small circuit is also checked.
-        if job.rank() == 0 && plan.products() < Some(100_000_000) {
+        if job.rank() == 0 && plan.products() < Some(1_000_000_000) {
             assert!((plan.eval(&tensors)?[[]] / amplitude - 1.0).norm() < 1e-9);
         }
         Ok(())
