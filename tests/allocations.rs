@@ -4,8 +4,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::hint::black_box;
 
-use einfold::{Context, Equation, Plan, einsum};
-use ndarray::{Array2, Array3, ArrayD};
+use einfold::{Context, Equation, Error, Plan, einsum};
+use ndarray::{Array2, Array3, ArrayD, s};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -107,4 +107,25 @@ fn a_first_call_stays_within_the_memory_limit() {
     };
     let limit = measure(&builder.clone().build().unwrap()) / 16;
     assert!(measure(&builder.memory_limit(limit).build().unwrap()) <= limit);
+}
+
+#[test]
+fn the_least_memory_limit_has_room_to_compile_for_any_strides() {
+    for (count, extent) in [(2, 300), (3, 40), (60, 3)] {
+        let terms: Vec<_> = (0..count).map(|i| [i, (i + 1) % count]).collect();
+        let shapes: Vec<_> = terms.iter().map(|term| term.map(|label| extent + label % 7)).collect();
+        let equation = Equation::from_labels(&terms, &[]).unwrap();
+        let builder = Plan::builder(&equation, &shapes).element::<f64>();
+        let Err(Error::LimitTooLow { needed: Some(limit), .. }) = builder.clone().memory_limit(0).build() else {
+            panic!("no call fits in 0 bytes")
+        };
+        let plan = builder.memory_limit(limit as usize).build().unwrap();
+        let padded = |(i, &[rows, columns]): (usize, &[usize; 2])| {
+            Array2::<f64>::ones((rows, 2 * columns + i)).slice_move(s![..;-1, ..2 * columns;2])
+        };
+        let (operands, context): (Vec<_>, _) = (shapes.iter().enumerate().map(padded).collect(), Context::new());
+        BYTES.set([0; 2]);
+        plan.call().in_context(&context).eval(&operands).unwrap();
+        assert!(BYTES.get()[1] as u64 <= limit, "{} bytes for {plan}", BYTES.get()[1]);
+    }
 }

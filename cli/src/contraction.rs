@@ -92,8 +92,9 @@ fn search(arguments: &ArgMatches, equation: &Equation, shapes: &[Vec<usize>]) ->
     if let Some(&time) = arguments.get_one::<Duration>("search-time") {
         let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
         spinner.enable_steady_tick(Duration::from_millis(200));
-        let show =
-            move |best: &einfold::Progress| spinner.set_message(format!("searching: {:.3e} products", best.products));
+        let show = move |best: &einfold::SearchProgress| {
+            spinner.set_message(format!("searching: {:.3e} products", best.products))
+        };
         builder = builder.search_time(time).progress(show);
     }
     Ok(builder.build()?)

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_4, FRAC_PI_6};
 
 use einfold::ndarray::{ArrayD, array};
 use einfold::num_complex::{Complex64, c64};
-use einfold::{Equation, EquationError};
+use einfold::{Equation, EquationError, Error, Plan, PlanBuilder};
 
 pub struct Gate {
     pub qubits: Vec<usize>,
@@ -77,4 +77,12 @@ fn fsim() -> ArrayD<Complex64> {
     matrix[[1, 0, 0, 1]] = -Complex64::I;
     matrix[[1, 1, 1, 1]] = Complex64::cis(-FRAC_PI_6);
     matrix
+}
+
+/// The plan for a sixteenth of the `whole` one's memory. A small circuit gets more, since its kernels alone need that.
+pub fn in_a_sixteenth(builder: PlanBuilder<'_>, whole: &Plan) -> Result<Plan, Error> {
+    match builder.clone().memory_limit(whole.peak_bytes().unwrap_or(usize::MAX) / 16).build() {
+        Err(Error::LimitTooLow { needed: Some(bytes), .. }) => builder.memory_limit(bytes as usize).build(),
+        plan => plan,
+    }
 }

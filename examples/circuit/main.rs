@@ -29,8 +29,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let whole = builder.clone().build()?;
     let amplitude = evaluate("whole", &whole, &tensors)?;
 
-    let limit = whole.peak_bytes().ok_or("the circuit is too large")? / 16;
-    let sliced = builder.memory_limit(limit).build()?;
+    let sliced = circuit::in_a_sixteenth(builder, &whole)?;
+    let limit = sliced.memory_limit().unwrap_or(0);
     let again = evaluate("sliced", &sliced, &tensors)?;
     let overhead = sliced.products().unwrap_or(0) as f64 / whole.products().unwrap_or(0) as f64;
     println!("limit {limit} bytes: {} slices, {overhead:.2} times the whole plan's products", sliced.slices());

@@ -17,8 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let shapes: Vec<_> = tensors.iter().map(ArrayD::shape).collect();
         let plan = job.share_plan(&equation, &shapes, || {
             let builder = Plan::builder(&equation, &shapes).element::<Complex64>();
-            let peak = builder.clone().build()?.peak_bytes().unwrap_or(usize::MAX);
-            builder.memory_limit(peak / 16).build()
+            circuit::in_a_sixteenth(builder.clone(), &builder.build()?)
         })?;
 
         let start = Instant::now();

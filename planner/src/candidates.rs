@@ -8,12 +8,12 @@ use crate::count::Count;
 use crate::{Equation, Label, Network, Path};
 
 /// The most operands whose trees are listed when an extent is unknown.
-pub const MAX_CANDIDATE_OPERANDS: usize = 5;
+const MAX_CANDIDATE_OPERANDS: usize = 5;
 
 /// Every path that cannot be proved needless, given the `declared` extent of each label and no broadcasting.
 ///
 /// With all extents declared this is one path. It is empty where the choice has to wait for the shapes: with `...`,
-/// or with an unknown extent and more than [`MAX_CANDIDATE_OPERANDS`] operands.
+/// or with an unknown extent and more than 5 operands.
 ///
 /// ```
 /// # use einfold_planner::undominated_trees;

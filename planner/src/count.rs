@@ -12,9 +12,10 @@ impl Count {
     pub(crate) const ONE: Self = Self(1);
     pub(crate) const OVERFLOW: Self = Self(u128::MAX);
 
-    /// An extent as a factor. Zero counts as one: an empty contraction runs no step, so any order suits it.
+    /// An extent as a factor. An empty contraction runs no step, so any order suits it. Zero counts as two: a tensor of
+    /// many labels then overflows, which is what stops a search before its time grows with their square.
     pub(crate) fn factor(extent: usize) -> Self {
-        Self(extent.max(1) as u128)
+        Self(if extent == 0 { 2 } else { extent as u128 })
     }
 
     pub(crate) fn get(self) -> Option<u128> {

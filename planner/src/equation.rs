@@ -17,7 +17,7 @@ pub type Label = usize;
 /// The labels of one operand, or of the output.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Term {
-    /// One label for each named axis.
+    /// For each named axis, its label's position in [`Equation::names`].
     pub labels: Vec<Label>,
     /// How many labels stand before `...`, if the term has one.
     pub ellipsis: Option<usize>,
@@ -79,7 +79,7 @@ impl Equation {
         &self.output
     }
 
-    /// The labels' names, indexed by [`Label`].
+    /// The labels' names, in order of first appearance.
     pub fn names(&self) -> &[String] {
         &self.names
     }

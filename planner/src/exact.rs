@@ -9,7 +9,7 @@ use crate::charge::Charge;
 use crate::count::{Cost, Count};
 
 /// The most operands for which the path is sure to have the fewest products.
-pub const MAX_EXACT_OPERANDS: usize = 12;
+pub(crate) const MAX_EXACT_OPERANDS: usize = 12;
 
 /// The most operands for which the search is tried, as far as the effort allows.
 pub(crate) const MAX_TRIED_OPERANDS: usize = 20;

@@ -34,11 +34,6 @@ impl Step {
     pub fn products(&self) -> Option<u128> {
         self.cost.products.get()
     }
-
-    /// The elements of its result, or `None` past `u128`.
-    pub fn elements(&self) -> Option<u128> {
-        self.cost.written.get()
-    }
 }
 
 impl Equation {
@@ -46,6 +41,7 @@ impl Equation {
     ///
     /// # Errors
     /// If the count, a rank or an extent does not fit.
+    #[doc(hidden)]
     pub fn bind(&self, shapes: &[impl AsRef<[usize]>]) -> Result<Network, ShapeError> {
         self.bind_declared(shapes, &[])
     }
@@ -54,6 +50,7 @@ impl Equation {
     ///
     /// # Errors
     /// Also if an operand differs from a declared extent.
+    #[doc(hidden)]
     pub fn bind_declared(
         &self,
         shapes: &[impl AsRef<[usize]>],
@@ -77,6 +74,7 @@ impl Equation {
     }
 
     /// The network in which every axis of a label has the same extent, and `...` covers none.
+    #[doc(hidden)]
     pub fn bind_extents(&self, extent: impl Fn(Label) -> usize) -> Network {
         let shape = |term: &Term| term.labels.iter().map(|&label| extent(label)).collect::<Vec<_>>();
         self.bind(&self.inputs.iter().map(shape).collect::<Vec<_>>()).expect("the shapes are made to fit")
@@ -269,7 +267,7 @@ impl<'a> Contraction<'a> {
         let [(short, _), (long, mut products)] = pair;
         let mut summed = 1.0;
         for &label in &self.terms[short] {
-            let extent = self.network.extents[label].max(1) as f64;
+            let extent = self.network.extents[label].max(2) as f64;
             match self.terms[long].binary_search(&label) {
                 Err(_) => products *= extent,
                 Ok(_) if self.uses[label] == 2 => summed *= extent,

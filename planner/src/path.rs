@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use crate::charge::Charge;
 use crate::count::Count;
+use crate::exact::MAX_EXACT_OPERANDS;
 use crate::schedule::Schedule;
-use crate::{Label, MAX_EXACT_OPERANDS, Network, PathError, Search};
+use crate::{Label, Network, PathError, Search};
 
 /// An order of pairwise steps, with the labels to slice. Operands are `0..n`, and step `i` makes tensor `n + i`.
 ///
@@ -26,7 +27,7 @@ pub struct Path {
 }
 
 impl Path {
-    /// The path that the default [`Search`] finds. Up to [`MAX_EXACT_OPERANDS`] operands, none has fewer products.
+    /// The path that the default [`Search`] finds. Up to 12 operands, none has fewer products.
     pub fn search(network: &Network) -> Self {
         Search::new().run(network).expect("only a memory limit makes a search fail")
     }
@@ -85,6 +86,10 @@ impl Path {
                 break;
             }
             sizes.push(step.cost.written);
+        }
+        // Which steps come before an overflow depends on their order, and the order that results must not.
+        if sizes.len() + 1 < varies.len() {
+            sizes.truncate(network.operands());
         }
         sizes.resize(varies.len(), Count::OVERFLOW);
         sizes[varies.len() - 1] = Count::ZERO;

@@ -14,6 +14,7 @@ impl Equation {
 
     /// The equation, and under it carets at the labels that `marked` picks by term and axis. The output is the last
     /// term, and brackets, spaces and dots have no axis.
+    #[doc(hidden)]
     pub fn underline(&self, marked: impl Fn(usize, Option<usize>) -> bool) -> String {
         let mut carets = String::new();
         for (index, term) in self.inputs.iter().chain([&self.output]).enumerate() {

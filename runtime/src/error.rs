@@ -1,5 +1,6 @@
 //! Why an evaluation was refused.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use einfold_planner::{EquationError, PathError, ShapeError};
 use crate::ViewError;
 
 /// Why an einsum was refused. The output is untouched.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
@@ -43,7 +44,7 @@ pub enum Error {
     #[error("{range:?} is not one or more of the plan's slices, which are 0..{slices}")]
     SliceRange { range: Range<u64>, slices: u64 },
     #[error(
-        "a memory limit of {limit} bytes cannot be met at a bearable overhead: the result and intermediates need {}",
+        "a memory limit of {limit} bytes cannot be met at a bearable overhead: the result, intermediates and kernels need {}",
         needed.map_or("over 2^64 bytes".into(), |bytes| format!("a limit of about {bytes}"))
     )]
     LimitTooLow { limit: usize, needed: Option<u64> },
@@ -52,10 +53,22 @@ pub enum Error {
          build the plan with this `element` type, and with `scaled` for `eval_scaled`"
     )]
     MemoryLimit { limit: usize, needed: usize },
+    #[error(
+        "operand {operand} is so large or so small that `eval_scaled` needs a scaled copy of it, and the memory limit \
+         has no room for its {bytes} bytes: bring it nearer to 1 by a power of two, or raise the limit"
+    )]
+    ScaledCopy { operand: usize, bytes: usize },
     #[error("{}{cause}", path.as_ref().map_or(String::new(), |path| format!("{}: ", path.display())))]
     File { path: Option<PathBuf>, cause: String },
     #[error("{cause}")]
     Tuning { cause: String },
+}
+
+/// The message, since this is what `unwrap` prints, and a `main` that returns the error.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl From<einfold_dispatch::Error> for Error {

@@ -122,7 +122,7 @@ impl Explanation<'_> {
             ];
             rows.push((Some(Work::Step(index)), row));
             // The terms after this would have ever more labels.
-            if size(&joined).is_none() {
+            if size(&joined).is_none() || (empty && step.products().is_none()) {
                 break;
             }
             terms.push(step.labels);
@@ -149,6 +149,9 @@ fn describe_stages(program: &Program, stages: &[Stage], manner: &str, kernels: &
                 tasks.iter().for_each(|ops| describe(program, ops.clone(), &manner, kernels));
             }
             Stage::Chunks(chunks) => describe(program, chunks.ops.clone(), ", in chunks", kernels),
+            Stage::Slices(slices) if slices.blocks * slices.terms == 1 => {
+                describe_stages(program, &slices.each, manner, kernels);
+            }
             Stage::Slices(slices) => describe_stages(program, &slices.each, ", in each slice", kernels),
         }
     }

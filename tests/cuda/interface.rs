@@ -71,8 +71,9 @@ fn a_sliced_plan_and_its_parts_agree_with_a_plain_loop() {
 
 #[test]
 fn a_plan_keeps_to_its_memory_limit() {
-    let (device, shapes, limit) = (device(), [[40, 40]; 3], 6000);
-    let plan = Plan::builder(&"ab,bc,ca->".parse().unwrap(), &shapes).memory_limit(limit).build().unwrap();
+    let (device, shapes, limit) = (device(), [[100, 2], [2, 100], [100, 100]], 230_000);
+    let equation = "ab,bc,ca->".parse().unwrap();
+    let plan = Plan::builder(&equation, &shapes).path(&[[0, 1], [3, 2]]).memory_limit(limit).build().unwrap();
     let host = operands(&shapes.each_ref().map(|it| &it[..]));
     assert_eq!(plan.on(&device).eval(uploaded(&device, &host)).unwrap().download().unwrap(), plan.eval(&host).unwrap());
     assert!(plan.slices() > 1 && device.workspace_bytes() <= limit);

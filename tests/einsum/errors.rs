@@ -50,6 +50,12 @@ fn a_bad_equation_is_shown_with_a_caret() {
 }
 
 #[test]
+fn unwrapping_an_error_shows_its_message() {
+    let error = einsum("ij,j", operands(&[&[2, 2], &[3]])).unwrap_err();
+    assert_eq!(format!("{error:?}"), "label `j` has extent 2 in operand 0, but 3 in operand 1");
+}
+
+#[test]
 fn a_result_larger_than_memory_is_refused() {
     let x = Array1::<f64>::zeros(1_000_000);
     let error = einsum!("i,j->ij", x, x).unwrap_err();

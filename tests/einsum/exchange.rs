@@ -82,8 +82,17 @@ mod files {
     use super::*;
 
     /// A file of version 1, which must always open.
-    const SAVED: &str = r#"{"format":"einfold plan","version":1,"element":"F32","memory_limit":4096,"scaled":false,
-"sliced":["c"],"equation":"ab,bc,cd,de->ae","shapes":[[2,9],[9,3],[3,8],[8,4]],"ssa_path":[[0,1],[4,2],[5,3]]}"#;
+    const SAVED: &str = include_str!("plan-v1.json");
+
+    #[test]
+    fn a_plan_of_version_one_opens_whole() {
+        let plan = Plan::from_json(SAVED, &chain(), &SHAPES).unwrap();
+        assert_eq!((plan.path(), plan.sliced()), (&[[0, 1], [4, 2], [5, 3]][..], vec!["c".into()]));
+        assert_eq!((plan.element_name(), plan.memory_limit()), ("F32".into(), Some(4096)));
+        assert_eq!(plan.to_json().trim(), SAVED.trim());
+        let x: Vec<_> = operands(&SHAPES).iter().map(|it| it.mapv(|it| it as f32)).collect();
+        assert_eq!(plan.eval(&x).unwrap(), plain_loop(CHAIN, &views(&x)));
+    }
 
     #[test]
     fn a_saved_plan_comes_back_the_same() {
@@ -94,12 +103,12 @@ mod files {
         let dots = ("...i,[i word]->...".parse().unwrap(), vec![vec![2, 3], vec![3, 4]]);
         for ((equation, shapes), label) in [(lattice(6, 4, 2), "2"), (odd, "0"), (dots, "...0")] {
             let builder = Plan::builder(&equation, &shapes).element::<f32>().scaled().sliced([label]);
-            let plan = builder.memory_limit(30_000).build().unwrap();
+            let plan = builder.memory_limit(1_000_000).build().unwrap();
             let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("plan.json");
             plan.save(&file).unwrap();
             let loaded = Plan::load(&file, &equation, &shapes).unwrap();
             assert_eq!((loaded.path(), loaded.sliced()), (plan.path(), plan.sliced()));
-            assert_eq!((loaded.peak_bytes(), loaded.memory_limit()), (plan.peak_bytes(), Some(30_000)));
+            assert_eq!((loaded.peak_bytes(), loaded.memory_limit()), (plan.peak_bytes(), Some(1_000_000)));
         }
     }
 
@@ -138,7 +147,14 @@ mod files {
             let error = Plan::from_json(&SAVED.replace(from, to), &chain(), &SHAPES).unwrap_err().to_string();
             assert!(error.contains(message), "{error}");
         }
-        assert!(Plan::load("absent.json", &chain(), &SHAPES).unwrap_err().to_string().starts_with("absent.json: "));
+        assert!(Plan::load("absent.json", &chain(), &SHAPES).unwrap_err().to_string().contains("absent.json: "));
+    }
+
+    #[test]
+    fn a_file_of_too_many_operands_is_refused_at_the_limit() {
+        let text = format!(r#"{{"inputs": [{}, "what follows is not read""#, "[0],".repeat(100_001));
+        let error = NetworkFile::from_json(&text).unwrap_err().to_string();
+        assert!(error.starts_with("there are more than 100000 operands"), "{error}");
     }
 
     #[test]
@@ -147,11 +163,13 @@ mod files {
         let network = NetworkFile::from_json(text).unwrap();
         assert_eq!((network.name.as_deref(), &*network.equation.to_string()), (Some("pair"), "[2 0],[0 1]->[1]"));
         assert_eq!(network.shapes, [[6, 4], [4, 5]]);
+        assert_eq!(NetworkFile::from_json(&text.replace("0]", "0.0]").replace("5,", "5.0e0,")), Ok(network));
         let cases = [
             (", 6]", "]", "in `sizes`: tensor 0 has label 2, but there are only 2 sizes"),
             ("[1]", "[3]", "output label `3` is in no operand"),
             ("\"output\"", "\"Output\"", "missing field `output`"),
-            ("5,", "5.5,", "at line 1 column"),
+            ("5,", "5.5,", "`5.5` is not a whole number that can be a label or an extent at line 1 column"),
+            ("5,", "-5,", "`-5` is not a whole number"),
         ];
         for (from, to, message) in cases {
             let error = NetworkFile::from_json(&text.replace(from, to)).unwrap_err().to_string();

@@ -2,17 +2,21 @@
 
 mod errors;
 mod exchange;
+mod exponents;
 mod faults;
 mod fixed;
 #[cfg(feature = "half")]
 mod halves;
 mod interface;
+mod limits;
 #[cfg(all(feature = "nalgebra", feature = "faer"))]
 mod matrices;
+mod mutations;
 mod networks;
 mod numbers;
 mod operands;
 mod random;
 mod reference;
+mod threads;
 #[cfg(feature = "tune")]
 mod tuning;

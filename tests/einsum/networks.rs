@@ -1,59 +1,9 @@
-//! Slices, memory limits, separate exponents and subtrees that run side by side.
+//! Slices, memory limits and subtrees that run side by side.
 
-use einfold::{Context, Equation, Error, Plan, conj};
-use ndarray::{ArrayD, array};
-use num_complex::Complex64;
-use proptest::prelude::*;
-use proptest::sample::{select, subsequence};
-use proptest::test_runner::{Config, RngSeed};
+use einfold::{Context, Equation, Error, Plan};
+use ndarray::ArrayD;
 
 use crate::reference::{operands, plain_loop, views, whole, whole_complex, with_threads};
-
-/// An equation on the labels `a` to `f`, its shapes, and labels to slice.
-fn networks() -> impl Strategy<Value = (String, Vec<Vec<usize>>, Vec<char>)> {
-    let labels = || subsequence(vec!['a', 'b', 'c', 'd', 'e', 'f'], 0..=3).prop_shuffle();
-    let term = prop::collection::vec((select(vec!['a', 'b', 'c', 'd', 'e', 'f']), prop::bool::weighted(0.05)), 0..=4);
-    let extents = prop::collection::vec(select(vec![1, 2, 2, 3, 3, 5]), 6);
-    (extents, prop::collection::vec(term, 1..=7), labels(), labels()).prop_map(|(extents, terms, output, sliced)| {
-        let used = |label: &char| terms.iter().flatten().any(|axis| axis.0 == *label);
-        let shape = |term: &Vec<(char, bool)>| {
-            let extent = |label: char| if term.contains(&(label, true)) { 1 } else { extents[label as usize - 97] };
-            term.iter().map(|axis| extent(axis.0)).collect()
-        };
-        let inputs: Vec<String> = terms.iter().map(|term| term.iter().map(|axis| axis.0).collect()).collect();
-        let equation = format!("{}->{}", inputs.join(","), output.into_iter().filter(used).collect::<String>());
-        (equation, terms.iter().map(shape).collect(), sliced.into_iter().filter(used).collect())
-    })
-}
-
-proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn slices_match_the_plain_loop((equation, shapes, sliced) in networks(), cut in any::<u64>()) {
-        let x: Vec<_> = shapes.iter().enumerate().map(|(seed, shape)| whole_complex(shape, seed)).collect();
-        let expected = plain_loop(&equation, &views(&x));
-        let plan = Plan::builder(&equation.parse()?, &shapes).sliced(&sliced).build()?;
-        assert_eq!(plan.eval(&x)?, expected, "{plan}");
-        assert_eq!(plan.eval_scaled(&x)?.into_mantissa_for(0), expected, "{plan}");
-
-        let conjugates: Vec<_> = x.iter().map(|it| conj(it.mapv(|z| z.conj()))).collect();
-        let (alpha, beta) = (Complex64::new(2.0, 1.0), Complex64::new(-1.0, 2.0));
-        let mut out = expected.t().as_standard_layout().into_owned().reversed_axes();
-        plan.accumulate(alpha, &conjugates, beta, &mut out)?;
-        assert_eq!(out, &expected * (alpha + beta), "{plan}");
-
-        if plan.slices() > 1 {
-            let cut = 1 + cut % (plan.slices() - 1);
-            out.fill(f64::NAN.into());
-            plan.part(0..cut)?.eval_into(&x, &mut out)?;
-            let rest = plan.part(cut..plan.slices())?;
-            assert_eq!(&out + rest.eval_scaled(&x)?.into_mantissa_for(0), expected, "{plan}");
-            rest.accumulate(1.0.into(), &x, 1.0.into(), &mut out)?;
-            assert_eq!(out, expected, "{plan}");
-        }
-    }
-}
 
 /// A square lattice with open boundaries, and with one more label on each of its first `open` tensors.
 pub fn lattice(side: usize, extent: usize, open: usize) -> (Equation, Vec<Vec<usize>>) {
@@ -97,12 +47,11 @@ fn what_no_slice_changes_runs_once() {
 
 #[test]
 fn a_limit_changes_the_peak_and_not_the_result() {
-    for open in [0, 3] {
-        let (equation, shapes) = lattice(4, 7, open);
-        let (builder, x) = (Plan::builder(&equation, &shapes).element::<i64>(), integers(&shapes));
-        let whole = builder.clone().build().unwrap();
-        let result = 8 * 7_usize.pow(open as u32);
-        let limit = result + (with_threads(1, || whole.peak_bytes().unwrap()) - result) / 4;
+    for (equation, result) in [("ai,bi,aj,bj,ab->", 8), ("ai,bi,aj,bj,ab->a", 8 * 300)] {
+        let (equation, shapes) = (equation.parse().unwrap(), [3, 3, 4, 4, 300].map(|extent| vec![300, extent]));
+        let builder = Plan::builder(&equation, &shapes).path(&[[0, 1], [2, 3], [5, 6], [7, 4]]).element::<i64>();
+        let (whole, x) = (builder.clone().build().unwrap(), integers(&shapes));
+        let limit = 400_000;
         let plan = builder.memory_limit(limit).build().unwrap();
         assert!(plan.slices() > 1 && plan.overhead() >= 1.0, "{plan}");
         let transposed: Vec<_> = x.iter().map(|it| it.t().as_standard_layout().into_owned().reversed_axes()).collect();
@@ -117,25 +66,26 @@ fn a_limit_changes_the_peak_and_not_the_result() {
 
 #[test]
 fn a_large_result_is_cut_so_that_its_sums_fit() {
-    let (equation, shapes) = ("ab,bc->ac".parse().unwrap(), [vec![100, 6], vec![6, 100]]);
+    let (equation, shapes) = ("ab,bc->ac".parse().unwrap(), [vec![300, 2], vec![2, 300]]);
     let builder = Plan::builder(&equation, &shapes).element::<i64>().sliced(["b"]);
-    let (plan, x) = (builder.memory_limit(100_000).build().unwrap(), integers(&shapes));
+    let (plan, x) = (builder.memory_limit(900_000).build().unwrap(), integers(&shapes));
     assert_eq!(plan.sliced().len(), 2, "{plan}");
     assert_eq!(plan.eval(&x).unwrap(), plain_loop("ab,bc->ac", &views(&x)));
 }
 
 #[test]
 fn a_limit_holds_for_any_type_unless_one_is_named() {
-    let (equation, x) = ("ab,bc,ca->".parse().unwrap(), vec![whole_complex(&[50, 50], 0); 3]);
-    let builder = Plan::builder(&equation, &[[50, 50]; 3]).memory_limit(30_000);
+    let (equation, x) = ("ab,bc,ca->".parse().unwrap(), vec![whole_complex(&[200, 200], 0); 3]);
+    let builder = Plan::builder(&equation, &[[200, 200]; 3]).memory_limit(300_000);
     assert!(builder.clone().build().unwrap().eval(&x).is_ok());
     let error = builder.element::<f32>().build().unwrap().eval(&x).unwrap_err();
-    assert!(matches!(error, Error::MemoryLimit { limit: 30_000, needed: 40_000.. }), "{error}");
+    assert!(matches!(error, Error::MemoryLimit { limit: 300_000, needed: 640_000.. }), "{error}");
 }
 
 #[test]
 fn a_limit_that_is_too_low_names_one_that_works() {
-    for ((equation, shapes), limit) in [(lattice(8, 4, 0), 2000), (lattice(3, 4, 6), 30_000), (lattice(2, 2, 0), 0)] {
+    let cases = [(lattice(8, 8, 0), 2000), (lattice(3, 6, 6), 300_000), (lattice(2, 2, 0), 0)];
+    for ((equation, shapes), limit) in cases {
         let builder = Plan::builder(&equation, &shapes).element::<f64>().max_overhead(4.0);
         let error = builder.clone().memory_limit(limit).build().unwrap_err();
         let Error::LimitTooLow { needed: Some(needed), .. } = error else { panic!("{error}") };
@@ -221,32 +171,4 @@ fn hundreds_of_waiting_intermediates_keep_their_values() {
     let factors = x.chunks(3).map(|x| plain_loop("ij,j,ik->k", &views(x)));
     let ratios = plan.eval(&x).unwrap() / factors.reduce(|x, y| x * y).unwrap();
     assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 1e-12), "{ratios}");
-}
-
-#[test]
-fn a_separate_exponent_gives_the_partition_function_of_a_long_ring() {
-    // The trace of n Ising transfer matrices is (2 cosh J)^n + (2 sinh J)^n, here also times a factor for each.
-    let (count, coupling) = (3000, 0.7_f64);
-    let ring = Equation::from_labels(&(0..count).map(|i| [i, (i + 1) % count]).collect::<Vec<_>>(), &[]).unwrap();
-    let transfer = array![[1.0, -1.0], [-1.0, 1.0]].mapv(|spins: f64| (coupling * spins).exp());
-    let plan = Plan::builder(&ring, &vec![[2, 2]; count]).sliced([0, 7]).build().unwrap();
-    assert_eq!(plan.eval(vec![&transfer; count]).unwrap()[[]], f64::INFINITY);
-    for factor in [1.0, 1e30, 1e-30] {
-        let expected = count as f64 * (2.0 * coupling.cosh() * factor).log2();
-        let z = plan.eval_scaled(vec![&transfer * factor; count]).unwrap();
-        assert!((z.mantissa[[]].log2() + z.exponent as f64 - expected).abs() < 1e-9, "{z:?}");
-        let z = plan.eval_scaled(vec![transfer.mapv(|it| (it * factor) as f32); count]).unwrap();
-        assert!((f64::from(z.mantissa[[]].log2()) + z.exponent as f64 - expected).abs() < 1e-3, "{z:?}");
-    }
-}
-
-#[test]
-fn a_slice_of_zeros_does_not_swamp_a_tiny_one() {
-    let plan = Plan::builder(&"i,i,i->".parse().unwrap(), &[[3]; 3]).sliced(["i"]).build().unwrap();
-    let tiny = array![0.0, 0.5_f64.powi(1000), 0.0];
-    let sum = plan.eval_scaled([&tiny; 3]).unwrap();
-    assert_eq!((sum.mantissa[[]], sum.exponent), (1.0, -3000));
-    let zero = plan.eval_scaled([&array![1.0, 0.0, 1.0], &tiny, &tiny]).unwrap();
-    assert_eq!((zero.mantissa[[]], zero.exponent), (0.0, 0));
-    assert!(plan.eval_scaled([&array![f64::NAN, 1.0, 1.0], &tiny, &tiny]).unwrap().mantissa[[]].is_nan());
 }

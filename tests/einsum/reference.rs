@@ -1,36 +1,76 @@
 //! A plain loop, and operands to give it. It shares no code with einfold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ndarray::{ArrayD, ArrayViewD, Dimension, LinalgScalar};
+use ndarray::{ArrayD, ArrayViewD, LinalgScalar};
 use num_complex::Complex64;
+use proptest::test_runner::{Config, RngSeed};
 
 /// Explicit letter notation without `...`, with broadcasting.
 pub fn plain_loop<T: LinalgScalar>(equation: &str, operands: &[ArrayViewD<'_, T>]) -> ArrayD<T> {
     let (inputs, output) = equation.split_once("->").unwrap();
-    let terms: Vec<Vec<char>> = inputs.split(',').map(|term| term.chars().collect()).collect();
+    let mut tensors: Vec<_> = inputs.split(',').zip(operands.iter().map(|it| it.shape())).collect();
     let mut extents = BTreeMap::new();
-    for (term, operand) in terms.iter().zip(operands) {
-        for (&label, &extent) in term.iter().zip(operand.shape()) {
-            let known = extents.entry(label).or_insert(1);
-            *known = if extent == 1 { *known } else { extent };
-        }
+    for (label, &extent) in tensors.iter().flat_map(|(term, shape)| term.chars().zip(*shape)) {
+        let known = extents.entry(label).or_insert(1);
+        *known = if extent == 1 { *known } else { extent };
     }
-    let position = |label: char| extents.keys().position(|&other| other == label).unwrap();
-    let terms: Vec<Vec<usize>> = terms.iter().map(|term| term.iter().copied().map(position).collect()).collect();
-    let kept: Vec<usize> = output.chars().map(position).collect();
-    let mut result = ArrayD::zeros(output.chars().map(|label| extents[&label]).collect::<Vec<_>>());
-    let mut at = Vec::new();
-    for index in ndarray::indices(extents.values().copied().collect::<Vec<_>>()) {
-        let (index, mut product) = (index.slice(), T::one());
-        for (term, operand) in terms.iter().zip(operands) {
-            at.splice(.., term.iter().zip(operand.shape()).map(|(&label, &extent)| index[label] % extent));
-            product = product * operand[&at[..]];
-        }
-        at.splice(.., kept.iter().map(|&label| index[label]));
-        result[&at[..]] = result[&at[..]] + product;
+    let shape: Vec<_> = output.chars().map(|label| extents[&label]).collect();
+    tensors.push((output, &shape));
+    let stride = |(term, shape): &(&str, &[usize]), label: char| -> usize {
+        let axes = term.chars().enumerate().filter(|&(axis, other)| other == label && shape[axis] > 1);
+        axes.map(|(axis, _)| shape[axis + 1..].iter().product::<usize>()).sum()
+    };
+    let strides = |label| tensors.iter().map(|tensor| stride(tensor, label)).collect();
+    let loops: Vec<_> =
+        extents.iter().filter(|it| *it.1 != 1).map(|(&label, &extent)| (extent, strides(label))).collect();
+
+    let values: Vec<Vec<T>> = operands.iter().map(|operand| operand.iter().copied().collect()).collect();
+    let mut sums = vec![T::zero(); shape.iter().product()];
+    nest(&loops, &mut vec![0; tensors.len()], &mut |at| {
+        let product = values.iter().zip(at).fold(T::one(), |product, (values, &at)| product * values[at]);
+        sums[at[values.len()]] = sums[at[values.len()]] + product;
+    });
+    ArrayD::from_shape_vec(&shape[..], sums).unwrap()
+}
+
+/// Calls `body` with each tensor's offset, in loops that each have an extent and a stride for each tensor.
+fn nest(loops: &[(usize, Vec<usize>)], at: &mut [usize], body: &mut dyn FnMut(&[usize])) {
+    let Some(((extent, strides), inner)) = loops.split_first() else { return body(at) };
+    for _ in 0..*extent {
+        nest(inner, at, body);
+        at.iter_mut().zip(strides).for_each(|(at, stride)| *at += stride);
     }
-    result
+    at.iter_mut().zip(strides).for_each(|(at, stride)| *at -= extent * stride);
+}
+
+/// The equations that take the operands in from left to right, one at a time.
+pub fn turns(equation: &str) -> Vec<String> {
+    let (inputs, output) = equation.split_once("->").unwrap();
+    let (terms, mut so_far): (Vec<_>, _) = (inputs.split(',').collect(), String::new());
+    let turn = |(index, term): (usize, &&str)| {
+        let later = terms[index + 1..].concat() + output;
+        let kept: BTreeSet<_> = so_far.chars().chain(term.chars()).filter(|&label| later.contains(label)).collect();
+        let result = if index + 1 == terms.len() { output.into() } else { String::from_iter(kept) };
+        format!("{},{term}->{result}", std::mem::replace(&mut so_far, result.clone()))
+    };
+    terms.iter().enumerate().map(turn).collect()
+}
+
+/// As [`plain_loop`], with one loop for each of the [`turns`].
+pub fn in_turn<T: LinalgScalar>(equation: &str, operands: &[ArrayD<T>]) -> ArrayD<T> {
+    let turn = |so_far: ArrayD<T>, (turn, next): (String, &ArrayD<T>)| plain_loop(&turn, &[so_far.view(), next.view()]);
+    turns(equation).into_iter().zip(operands).fold(ArrayD::ones(vec![]), turn)
+}
+
+/// A letter for each number.
+pub fn letter(number: usize) -> char {
+    ('a'..='z').chain('A'..='Z').chain('一'..).nth(number).unwrap()
+}
+
+/// A property test's seed and number of cases, unless `PROPTEST_RNG_SEED` and `PROPTEST_CASES` give others.
+pub fn seeded(seed: u64, cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
 }
 
 /// Whole numbers from -3 to 3, which keep sums exact.

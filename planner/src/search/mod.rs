@@ -19,6 +19,7 @@ use crate::{MemoryError, Network, Path};
 
 /// What a search makes small.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Objective {
     /// The scalar products. Near-ties go to the path that should run faster.
     #[default]
@@ -32,7 +33,7 @@ pub enum Objective {
 /// The best path that a running search has so far.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Progress {
+pub struct SearchProgress {
     /// The time since the search began.
     pub elapsed: Duration,
     /// Its products, over all slices.
@@ -43,7 +44,7 @@ pub struct Progress {
     pub slices: u64,
 }
 
-type Watcher = Arc<dyn Fn(&Progress) + Send + Sync>;
+type Watcher = Arc<dyn Fn(&SearchProgress) + Send + Sync>;
 
 /// A search for a [`Path`], and its settings.
 ///
@@ -117,7 +118,7 @@ impl Search {
     }
 
     /// Calls `watcher` with each better path, and last with the one that is returned. Calls do not overlap.
-    pub fn progress(self, watcher: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+    pub fn progress(self, watcher: impl Fn(&SearchProgress) + Send + Sync + 'static) -> Self {
         Self { watcher: Some(Arc::new(watcher)), ..self }
     }
 
@@ -169,7 +170,7 @@ impl Search {
     fn report(&self, path: &Path, start: Instant) {
         if let Some(watcher) = &self.watcher {
             let (products, peak_elements) = (path.products.0 as f64, path.peak.0 as f64);
-            watcher(&Progress { elapsed: start.elapsed(), products, peak_elements, slices: path.slices() });
+            watcher(&SearchProgress { elapsed: start.elapsed(), products, peak_elements, slices: path.slices() });
         }
     }
 }

@@ -3,14 +3,14 @@
 use super::refine::refine;
 use super::stage::{Goal, Stage, weighed_peak};
 use super::tournament;
+use crate::Path;
 use crate::charge::Charge;
 use crate::effort::Effort;
-use crate::exact::{self, MAX_TRIED_OPERANDS};
+use crate::exact::{self, MAX_EXACT_OPERANDS, MAX_TRIED_OPERANDS};
 use crate::random::Random;
 use crate::simplify::Core;
 use crate::starts::{Start, Starts, greedy};
 use crate::tree::Tree;
-use crate::{MAX_EXACT_OPERANDS, Path};
 
 /// The starts that every search makes, each in near-linear time.
 const OPENING: [Start; 5] = [Start::AsGiven, Start::Growth, Start::Greedy(0.0), Start::Greedy(0.5), Start::Greedy(4.0)];

@@ -90,7 +90,8 @@ impl Entry {
     /// Roughly, its memory.
     fn bytes(&self) -> usize {
         let key = self.key.iter().map(|it| size_of_val(it) + size_of_val(&it.axes[..]));
-        size_of::<Self>() + key.sum::<usize>() + self.program.own_bytes
+        let text = if let Owner::Text(text) = &self.owner { text.len() } else { 0 };
+        size_of::<Self>() + key.sum::<usize>() + text + self.program.own_bytes
     }
 }
 

@@ -17,13 +17,25 @@ pub(super) fn stated(exponent: i64) -> i64 {
 }
 
 /// Zero if it is too small, and infinite if it is too large.
-pub(crate) fn power_of_two(exponent: i64) -> f64 {
+fn power_of_two(exponent: i64) -> f64 {
     match exponent {
         ..-1074 => 0.0,
         -1074..-1022 => f64::from_bits(1 << (exponent + 1074)),
         -1022..1024 => f64::from_bits(((exponent + 1023) as u64) << 52),
         1024.. => f64::INFINITY,
     }
+}
+
+/// `value * 2^exponent`, where the factor may be out of range although the product is not.
+pub(crate) fn times_power_of_two(value: f64, exponent: i64) -> f64 {
+    // This takes any finite number to infinity or to zero.
+    let exponent = exponent.clamp(-2100, 2100);
+    value * power_of_two(exponent / 3) * power_of_two(exponent / 3) * power_of_two(exponent - exponent / 3 * 2)
+}
+
+/// The exponent of a positive number. All subnormal ones count as just below the least normal one.
+pub(super) fn of(value: f64) -> i64 {
+    (value.to_bits() >> 52) as i64 - 1023
 }
 
 /// Divides a tensor by the power of two that brings its largest finite part between 1 and 2, and returns the exponent.
@@ -48,7 +60,7 @@ pub(super) unsafe fn take(scalar: Scalar, start: *mut u8, bytes: usize) -> i64 {
             see(rest);
             let largest = f64::from(largest.into_iter().fold(0.0, <$real>::max));
             // The factor for a subnormal number might not be finite.
-            let exponent = ((largest.to_bits() >> 52) as i64 - 1023).max(i64::from(<$real>::MIN_EXP) - 1);
+            let exponent = of(largest).max(i64::from(<$real>::MIN_EXP) - 1);
             if largest == 0.0 {
                 return if parts.iter().all(|&part| part == 0.0) { OF_ZERO } else { 0 };
             } else if exponent != 0 {

@@ -24,6 +24,17 @@ struct Line(#[expect(dead_code, reason = "reached through pointers")] MaybeUnini
 pub(crate) struct Buffer(Vec<Line>);
 
 impl Buffer {
+    /// One of its own, beside the workspace.
+    pub(super) fn new(bytes: usize) -> Result<Self, Error> {
+        let mut buffer = Self::default();
+        make_room(0, bytes, &mut buffer).map(|()| buffer)
+    }
+
+    #[inline(always)]
+    pub(super) fn start(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.0.capacity() * SCRATCH_ALIGN
     }
@@ -58,7 +69,7 @@ impl<'a> Scratch<'a> {
         if result >= CHECKED_BYTES || self.buffer.bytes() < workspace {
             make_room(result, workspace, &mut self.buffer)?;
         }
-        Ok(self.buffer.0.as_mut_ptr().cast())
+        Ok(self.buffer.start())
     }
 
     #[inline(never)]

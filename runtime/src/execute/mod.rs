@@ -5,6 +5,7 @@ pub(crate) mod exponent;
 mod factors;
 pub(crate) mod memory;
 mod run;
+mod scaled;
 mod slices;
 mod source;
 mod stages;
@@ -14,7 +15,6 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use einfold_cpu::Update;
-use ndarray::ArrayD;
 use rustc_hash::FxHasher;
 
 pub use factors::Factors;
@@ -25,7 +25,6 @@ pub(crate) use source::Source;
 use crate::element::Compute;
 use crate::explain::Explanation;
 use crate::lower::{Layout, Program, Target};
-use crate::operand::shape::Unknown;
 use crate::operand::{Operand, Operands, Output, Visitor};
 use crate::profile::{Clock, Profile};
 use crate::result::ResultRank;
@@ -108,35 +107,19 @@ impl<'a> Request<'a> {
         &self,
         operands: &impl Operands,
     ) -> Result<R::Of<T>, Error> {
-        Ok(self.new_result::<T, R>(operands, self.options_for_new::<T, C>())?.0)
-    }
-
-    /// The same in the compute type, with the power of two that it stands beside.
-    pub(crate) fn eval_scaled<C: Compute>(&self, operands: &impl Operands) -> Result<(ArrayD<C>, i64), Error> {
-        let scaled = exponent::is_carried_for(C::SCALAR);
-        self.new_result::<C, Unknown>(operands, Options { scaled, ..self.options_for_new::<C, C>() })
-    }
-
-    #[inline(always)]
-    fn new_result<T: Element, R: ResultRank>(
-        &self,
-        operands: &impl Operands,
-        options: Options,
-    ) -> Result<(R::Of<T>, i64), Error> {
         #[cfg(feature = "cuda")]
         crate::cuda::check_on_host(operands)?;
         let mut shared = None;
-        let program = self.program(&Tensors::without_output(operands), options, &mut shared)?;
+        let program = self.program(&Tensors::without_output(operands), self.options_for_new::<T, C>(), &mut shared)?;
         let mut scratch = Scratch::new(self.context);
         let (mut elements, workspace) =
             memory::new_result::<T>(program.output_elements, program.workspace_bytes, &mut scratch)?;
         // SAFETY: the program is for these operands and a row-major result, all of whose elements it writes.
-        let exponent = unsafe {
-            let exponent = run(program, operands, elements.as_mut_ptr().cast(), workspace, &Update::OVERWRITE, self);
+        unsafe {
+            run(program, operands, elements.as_mut_ptr().cast(), workspace, &Update::OVERWRITE, self);
             elements.set_len(program.output_elements);
-            exponent
-        };
-        Ok((R::wrap(&program.output_shape, elements), exponent))
+        }
+        Ok(R::wrap(&program.output_shape, elements))
     }
 
     /// Writes an output.
@@ -187,7 +170,7 @@ impl<'a> Request<'a> {
         let (mut result, workspace) =
             memory::new_result::<T>(program.output_elements, program.workspace_bytes, &mut scratch)?;
         let explanation = Explanation { plan: &plan, program: Ok(&program), scalar: C::SCALAR, result: T::SCALAR };
-        // SAFETY: as in `new_result`.
+        // SAFETY: as in `eval`.
         let mut clocked = |clock: &Clock| unsafe {
             run::with_bases(&program, operands, result.as_mut_ptr().cast(), workspace, |bases| {
                 let staged = stages::Staged::new(&program, bases, self.source.slices());

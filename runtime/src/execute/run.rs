@@ -9,7 +9,7 @@ use super::stages::Staged;
 use crate::lower::{Address, Kernel, Program};
 use crate::operand::{MAX_TUPLE, Operand, Operands, Visitor};
 
-/// Runs a program, and returns the exponent if it carries one apart.
+/// Runs a program.
 ///
 /// # Safety
 /// The tensors have the types and layouts that the program was made for, and the output overlaps no operand. It is
@@ -22,9 +22,9 @@ pub(super) unsafe fn run(
     workspace: *mut u8,
     update: &Update,
     request: &Request<'_>,
-) -> i64 {
+) {
     // SAFETY: passed on to the caller.
-    unsafe { with_bases(program, operands, output, workspace, |bases| bases.run(program, update, request)) }
+    unsafe { with_bases(program, operands, output, workspace, |bases| bases.run(program, update, request)) };
 }
 
 /// Lists a call's base addresses for `then`.
@@ -96,8 +96,15 @@ impl Bases {
         unsafe { self.0.add(address.base).read().wrapping_add(address.offset) }
     }
 
+    /// Has an operand read from elsewhere, in a table from [`with_bases`] that nothing reads yet.
+    pub(super) unsafe fn redirect(self, operand: usize, origin: *mut u8) {
+        // SAFETY: that table is writable, and has a slot for each operand.
+        unsafe { self.0.cast_mut().add(Address::OPERANDS + operand).write(origin) };
+    }
+
+    /// Returns the exponent, if the program carries one apart.
     #[inline]
-    unsafe fn run(self, program: &Program, update: &Update, request: &Request<'_>) -> i64 {
+    pub(super) unsafe fn run(self, program: &Program, update: &Update, request: &Request<'_>) -> i64 {
         if !program.stages.is_empty() {
             // SAFETY: passed on to the caller.
             return unsafe { Staged::new(program, self, request.source.slices()).run(update) };

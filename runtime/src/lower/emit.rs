@@ -31,10 +31,12 @@ pub(super) struct Room {
     pub(super) forks: bool,
     /// The most scratch memory of one kernel.
     pub(super) scratch: usize,
+    /// The most memory of all the large kernels' tables.
+    pub(super) tables: usize,
 }
 
 impl Room {
-    pub(super) const LEAST: Self = Self { threads: 1, loops: false, forks: false, scratch: 0 };
+    pub(super) const LEAST: Self = Self { threads: 1, loops: false, forks: false, scratch: 0, tables: 0 };
 }
 
 /// The program for a result without elements.
@@ -108,7 +110,7 @@ impl<'a> Emitter<'a> {
         }
         Self {
             room,
-            kernels: Kernels::new(chooser, room.scratch),
+            kernels: Kernels::new(chooser, room.scratch, room.tables),
             ops: Vec::with_capacity(graph.nodes.len()),
             places: graph.tensors.iter().map(|tensor| tensor.place.unwrap_or(Place::Zero)).collect(),
             upper,

@@ -28,7 +28,8 @@ impl Tensor {
         let mut strides: Vec<(Label, isize)> = Vec::new();
         for (&label, &(_, stride)) in labels.iter().zip(&layout.axes).filter(|&(_, &(extent, _))| extent != 1) {
             match strides.iter_mut().find(|(other, _)| *other == label) {
-                Some((_, sum)) => *sum += stride,
+                // Those of an empty tensor may be any numbers.
+                Some((_, sum)) => *sum = sum.wrapping_add(stride),
                 None => strides.push((label, stride)),
             }
         }

@@ -1,4 +1,4 @@
-//! Compiling steps to kernels that keep to a bound on their scratch memory.
+//! Compiling steps to kernels that keep to bounds on their scratch memory and their tables.
 
 use std::sync::Arc;
 
@@ -13,6 +13,15 @@ const HALVINGS: u32 = 10;
 
 /// For each thread, how much more scratch memory a rival may need than the chosen kernel.
 const RIVAL_SCRATCH: usize = 1 << 20;
+
+/// Tables up to this size are hardly larger than the plainest kernel's, so they are not counted.
+const FREE_TABLE_BYTES: usize = 2 << 10;
+
+/// The tables of a kernel with whole blocks stay below this.
+const LARGEST_TABLE_BYTES: usize = 1 << 20;
+
+/// So much more than what is left for tables may be held for a moment.
+const NEAR_MISS_BYTES: usize = 32 << 10;
 
 /// A step, compiled. All those of a program are for one device.
 #[allow(clippy::large_enum_variant, reason = "the CPU's are run without one more indirection")]
@@ -87,12 +96,14 @@ impl Kernel {
 pub(super) struct Kernels<'a> {
     pub(super) chooser: &'a mut Chooser,
     most_scratch: usize,
+    /// What is left for the tables of further kernels.
+    spare_tables: usize,
     known: FxHashMap<(Step, usize), Arc<Kernel>>,
 }
 
 impl<'a> Kernels<'a> {
-    pub(super) fn new(chooser: &'a mut Chooser, most_scratch: usize) -> Self {
-        Self { chooser, most_scratch, known: FxHashMap::default() }
+    pub(super) fn new(chooser: &'a mut Chooser, most_scratch: usize, spare_tables: usize) -> Self {
+        Self { chooser, most_scratch, spare_tables, known: FxHashMap::default() }
     }
 
     /// For a step that runs so many `times` in a call.
@@ -103,11 +114,14 @@ impl<'a> Kernels<'a> {
                 return Arc::new(Kernel::Gpu(gpu.compile(step, self.most_scratch)));
             }
             let choice = (self.most_scratch > 0).then(|| self.chooser.choice(step, threads, times));
-            let kernel = fitting(step, choice.as_ref().map(|it| it.strategy), self.most_scratch);
-            Arc::new(match choice.filter(|_| self.most_scratch == usize::MAX) {
+            let kernel = fitting(step, choice.as_ref().map(|it| it.strategy), self.most_scratch, self.spare_tables);
+            let has_room = |it: &Choice| self.spare_tables / LARGEST_TABLE_BYTES > it.most_rivals;
+            let kernel = match choice.filter(|it| self.most_scratch == usize::MAX && has_room(it)) {
                 Some(choice) => with_rivals(kernel, &choice),
                 None => Kernel::Cpu(kernel),
-            })
+            };
+            self.spare_tables = self.spare_tables.saturating_sub(kernel.cpu_kernels().iter().map(counted_tables).sum());
+            Arc::new(kernel)
         });
         Arc::clone(kernel)
     }
@@ -119,14 +133,23 @@ impl<'a> Kernels<'a> {
 }
 
 /// The chosen strategy, with smaller blocks if it must, or else the one that packs least.
-fn fitting(step: &Step, chosen: Option<Strategy>, most_scratch: usize) -> einfold_cpu::Kernel {
+fn fitting(step: &Step, chosen: Option<Strategy>, most_scratch: usize, most_tables: usize) -> einfold_cpu::Kernel {
     let compile = |strategy: Strategy, halvings| {
         einfold_cpu::Kernel::new(step, Strategy { blocks: halved(strategy.blocks, halvings), ..strategy }, Isa::best())
     };
     let mut smaller = (0..=HALVINGS).filter_map(|halvings| compile(chosen?, halvings));
     let plainest = || Strategy::all().find_map(|strategy| compile(strategy, HALVINGS));
-    let fitting = smaller.find(|kernel| kernel.scratch_bytes() <= most_scratch);
+    let fits = |kernel: &_| counted_tables(kernel) <= most_tables && kernel.scratch_bytes() <= most_scratch;
+    let fitting = match most_tables {
+        LARGEST_TABLE_BYTES.. => smaller.find(fits),
+        // Even to try whole blocks could pass the limit. Tables do not grow steadily, so a near miss is not the end.
+        _ => smaller.rev().take_while(|it| counted_tables(it) <= most_tables + NEAR_MISS_BYTES).filter(fits).last(),
+    };
     fitting.or_else(plainest).expect("some strategy applies to every step")
+}
+
+fn counted_tables(kernel: &einfold_cpu::Kernel) -> usize {
+    kernel.table_bytes().saturating_sub(FREE_TABLE_BYTES)
 }
 
 fn with_rivals(kernel: einfold_cpu::Kernel, choice: &Choice) -> Kernel {

@@ -82,22 +82,18 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     let chunked = target.is_for_cpu().then(|| chunks::choose(&graph, &mut chooser, cycles, threads)).flatten();
 
     let limit = target.limit.unwrap_or(usize::MAX);
-    let (tables, scratch) = match target.limit {
-        Some(limit) => {
-            let output = target.output.axes.iter().map(|axis| axis.0).product::<usize>();
-            let tables = table_bytes(network, limit.saturating_sub(output * target.output.storage.scalar.size()));
-            let least = target.peak_bytes(&emit(network, &graph, None, Room::LEAST, &mut chooser));
-            // The other half of what is spare is for gaps, and for larger tables than were expected.
-            (tables, limit.saturating_sub(least).saturating_sub(tables) / 2)
-        }
-        None => (0, usize::MAX),
-    };
+    // The other half of what is spare is for gaps, and for what lowering itself holds.
+    let spare = target.limit.map_or(usize::MAX, |limit| {
+        let least = emit(network, &graph, None, Room::LEAST, &mut chooser);
+        limit.saturating_sub(target.peak_bytes(&least)).saturating_sub(least.held_bytes()) / 2
+    });
+    let room = Room { threads, loops: true, forks: true, scratch: usize::MAX, tables: spare / 2 };
     let rooms = [
-        Room { threads, loops: true, forks: true, scratch: usize::MAX },
-        Room { threads, loops: true, forks: true, scratch: scratch / 4 / threads },
-        Room { threads, loops: false, forks: true, scratch: scratch / threads },
-        Room { threads, loops: false, forks: false, scratch },
-        Room { scratch: scratch / 4, ..Room::LEAST },
+        room,
+        Room { scratch: spare / 4 / threads, ..room },
+        Room { loops: false, scratch: spare / threads, ..room },
+        Room { loops: false, forks: false, scratch: spare, ..room },
+        Room { scratch: spare / 4, tables: spare / 4, ..Room::LEAST },
         Room::LEAST,
     ];
     let mut needed = 0;
@@ -107,7 +103,8 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
             None => emit(network, &graph, None, room, &mut chooser),
         };
         needed = target.peak_bytes(&program);
-        let own = if room == Room::LEAST { 0 } else { program.own_bytes.clamp(tables, tables + scratch) };
+        // Building a plan has left room for the last one's tables.
+        let own = if room == Room::LEAST { 0 } else { program.held_bytes() };
         if needed.saturating_add(own) <= limit {
             return Ok(Program { threads: asked, ..program });
         }
@@ -115,23 +112,10 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     Err(Error::MemoryLimit { limit, needed })
 }
 
-/// How much of the `room` that a limit leaves beside the result is kept for a program's own ops and kernels.
-pub(crate) fn table_bytes(network: &Network, room: usize) -> usize {
-    /// Measured on circuits, whose steps are nearly all different.
-    const STEP_BYTES: usize = 2 << 10;
-    (network.operands() * STEP_BYTES).min(room / 16 * 7)
-}
-
-/// The peak bytes of the program that [`lower`] falls back on last. It is much quicker to find than that.
-pub(crate) fn least_bytes(network: &Network, path: &Path, target: &Target<'_>) -> Result<usize, Error> {
+/// The program that [`lower`] falls back on last, but for its layouts. It is much quicker to find than that.
+pub(crate) fn least(network: &Network, path: &Path, target: &Target<'_>) -> Result<Program, Error> {
     if network.output_shape().contains(&0) {
-        return Ok(0);
+        return Ok(emit::nothing(network));
     }
-    Ok(target.peak_bytes(&emit(
-        network,
-        &Graph::new(network, path, target)?,
-        None,
-        Room::LEAST,
-        &mut Chooser::new(target),
-    )))
+    Ok(emit(network, &Graph::new(network, path, target)?, None, Room::LEAST, &mut Chooser::new(target)))
 }

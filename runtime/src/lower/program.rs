@@ -29,6 +29,11 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// A bound on the memory that it holds, with its key and with what [`own_bytes`](Self::own_bytes) leaves out.
+    pub(crate) fn held_bytes(&self) -> usize {
+        2 * self.own_bytes + 256 * self.ops.len() + 4096
+    }
+
     /// What its kernels are for, such as `avx2` or `sm_90`.
     pub(crate) fn architecture(&self) -> String {
         match self.ops.first().map(|op| &*op.kernel) {

@@ -1,8 +1,9 @@
 //! The settings of a plan.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use einfold_planner::{Equation, Label, Network, Objective, Path, Progress, Search};
+use einfold_planner::{Equation, Label, Network, Objective, Path, PathError, Search, SearchProgress};
 
 use super::exchange::{self, Steps};
 use super::fit::{Memory, Problem};
@@ -15,9 +16,9 @@ use crate::{Element, Error, Plan};
 /// use einfold::{Equation, Plan, ndarray::Array2};
 ///
 /// let equation: Equation = "ab,bc,ca->".parse()?;
-/// let plan = Plan::builder(&equation, &[[200, 200]; 3]).element::<f32>().memory_limit(50_000).build()?;
-/// assert!(plan.slices() > 1 && plan.peak_bytes() <= Some(50_000));
-/// assert_eq!(plan.eval(&vec![Array2::<f32>::ones((200, 200)); 3])?[[]], 8e6);
+/// let plan = Plan::builder(&equation, &[[400, 400]; 3]).element::<f32>().memory_limit(300_000).build()?;
+/// assert!(plan.slices() > 1 && plan.peak_bytes() <= Some(300_000));
+/// assert_eq!(plan.eval(&vec![Array2::<f32>::ones((400, 400)); 3])?[[]], 64e6);
 /// # Ok::<(), einfold::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -80,12 +81,12 @@ impl<'a> PlanBuilder<'a> {
     }
 
     /// Calls `watcher` with each better path that the search finds.
-    pub fn progress(self, watcher: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+    pub fn progress(self, watcher: impl Fn(&SearchProgress) + Send + Sync + 'static) -> Self {
         Self { search: self.search.progress(watcher), ..self }
     }
 
-    /// Slices labels until an evaluation fits in so many bytes: the result, the intermediates, and the kernels' buffers
-    /// on all threads. The operands are not counted.
+    /// Slices labels until an evaluation fits in so many bytes: the result, the intermediates, the kernels' buffers on
+    /// all threads, and what a first call takes to compile them. The operands are not counted.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory: Memory { limit: Some(bytes), ..self.memory }, ..self }
     }
@@ -122,7 +123,7 @@ impl<'a> PlanBuilder<'a> {
         Self { steps: Some((numbering, steps.iter().map(|step| step.as_ref().to_vec()).collect())), ..self }
     }
 
-    /// Slices the labels with these names or numbers. A memory limit adds more if it must.
+    /// Slices the labels with these names or numbers, but for those of extent 1. A memory limit adds more if it must.
     pub fn sliced(self, labels: impl IntoIterator<Item: ToString>) -> Self {
         Self { sliced: labels.into_iter().map(|label| label.to_string()).collect(), ..self }
     }
@@ -148,16 +149,26 @@ impl<'a> PlanBuilder<'a> {
     }
 
     fn sliced_labels(&self, network: &Network) -> Result<Vec<Label>, Error> {
+        if self.sliced.is_empty() {
+            return Ok(Vec::new());
+        }
+        let extents = network.extents();
+        let mut unsliced: HashMap<_, _> = (0..extents.len()).map(|it| (self.equation.name(it), Some(it))).collect();
         let mut labels = Vec::new();
         for name in &self.sliced {
             let refuse = |cause| Err(Error::SlicedLabel { label: name.clone(), cause });
-            match (0..network.extents().len()).find(|&label| self.equation.name(label) == **name) {
+            match unsliced.get_mut(name.as_str()).map(Option::take) {
                 None => return refuse("the equation has no such label"),
-                Some(label) if labels.contains(&label) => return refuse("it is named twice"),
-                Some(label) if network.extents()[label] == 0 => return refuse("its extent is 0"),
-                Some(label) => labels.push(label),
+                Some(None) => return refuse("it is named twice"),
+                Some(Some(label)) if extents[label] == 0 => return refuse("its extent is 0"),
+                Some(Some(label)) => labels.extend((extents[label] > 1).then_some(label)),
             }
         }
+        // Before a search, which may be long.
+        labels
+            .iter()
+            .try_fold(1_u64, |slices, &it| slices.checked_mul(extents[it] as u64))
+            .ok_or(PathError::TooManySlices)?;
         Ok(labels)
     }
 

@@ -1,17 +1,26 @@
 //! Finding a path whose program keeps to a memory limit.
 //!
 //! The planner counts the elements of intermediates. A program also has the result, the sums of slices, alignment and
-//! the kernels' buffers, so each path is lowered to see what it really takes.
+//! the kernels' buffers and tables, so each path is lowered to see what it really takes.
 
 use einfold_cpu::Scalar;
 use einfold_planner::{Equation, Label, MemoryError, Network, Path, Search};
 
 use crate::execute::exponent;
-use crate::lower::{self, Layout, Target};
+use crate::lower::{self, Layout, Program, Target};
 use crate::{Context, Error};
 
 /// The kernels' scratch memory gets a sixteenth of what the result leaves of a limit, but needs no more than this.
 const SCRATCH_BYTES: u128 = 256 << 20;
+
+/// What is kept for the program itself: once, for each kernel, and for each axis of an operand. They are measured on
+/// operands whose strides all differ, so that no two steps share a kernel.
+const PROGRAM_BYTES: usize = 64 << 10;
+const KERNEL_BYTES: usize = 4 << 10;
+const AXIS_BYTES: usize = 64;
+
+/// Compiling takes up to so many times that, before the result and the workspace are there.
+const COMPILING: u128 = 3;
 
 /// What a plan is to fit in, and for which evaluation.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +56,16 @@ impl Memory {
             gpu: None,
         })
     }
+
+    /// The bytes of a program's result and workspace.
+    pub(super) fn peak_bytes(self, program: &Program) -> Option<usize> {
+        program.workspace_bytes.checked_add(program.output_elements * self.element.size())
+    }
+
+    /// The path's program that takes least memory, or `None` if an intermediate is too large to address.
+    pub(super) fn least(self, shapes: &[Vec<usize>], network: &Network, path: &Path) -> Result<Option<Program>, Error> {
+        self.row_major(shapes, network, None, |target| Ok(lower::least(network, path, target).ok()))
+    }
 }
 
 pub(super) struct Problem<'a> {
@@ -62,19 +81,30 @@ impl Problem<'_> {
     /// A path that has the `given` one's tree, if there is one, and at least these sliced labels.
     pub(super) fn solve(&self, given: Option<Path>, sliced: &[Label]) -> Result<Path, Error> {
         let Some(limit) = self.memory.limit else { return given.map_or_else(|| self.search(sliced, None), Ok) };
-        let room = (limit as u128).saturating_sub(self.result_bytes());
-        let room = room - (room / 16).min(SCRATCH_BYTES) - lower::table_bytes(self.network, room as usize) as u128;
+        let path = self.fit(given, sliced, (limit as u128).max(self.compiling_bytes()))?;
+        if (limit as u128) < self.compiling_bytes() {
+            return Err(Error::LimitTooLow { limit, needed: self.compiling_bytes().try_into().ok() });
+        }
+        Ok(path)
+    }
+
+    fn fit(&self, given: Option<Path>, sliced: &[Label], limit: u128) -> Result<Path, Error> {
+        let tables = self.table_bytes();
+        let room = limit.saturating_sub(self.result_bytes());
+        let room = room - (room / 16).min(SCRATCH_BYTES);
+        let (has_room, room) = (room >= tables, room.saturating_sub(tables));
         // A little is left for alignment, so that the first path nearly always fits.
         let mut budget = room - room / 64;
         let mut path = given.map_or_else(|| self.search(sliced, Some(budget)), Ok)?;
-        let mut least = u128::MAX;
+        let mut least = None;
         loop {
             let intermediates = path.peak_elements().unwrap_or(u128::MAX).saturating_mul(self.element_bytes());
-            let workspace = self.workspace_bytes(&path)?.unwrap_or(intermediates.max(room + 1));
-            if workspace <= room && self.result_bytes() <= limit as u128 {
+            let lowered = self.workspace_bytes(&path, tables)?;
+            let workspace = lowered.unwrap_or(intermediates.max(room + 1));
+            if workspace <= room && has_room {
                 return Ok(path);
             }
-            least = least.min(workspace);
+            least = least.into_iter().chain(lowered).min();
             if intermediates <= budget {
                 let rest = workspace.saturating_sub(intermediates);
                 // Slicing the output is what shrinks the buffers in which slices are added up.
@@ -82,7 +112,7 @@ impl Problem<'_> {
                     path = cut;
                     continue;
                 } else if intermediates == 0 || rest >= room {
-                    return Err(self.refusal(Some(least)));
+                    return Err(self.refusal(least));
                 }
                 budget = (room - rest).min(intermediates - 1);
             }
@@ -93,7 +123,7 @@ impl Problem<'_> {
     /// Searches, as if the `sliced` labels had one value, for a path whose intermediates fit in the budget.
     fn search(&self, sliced: &[Label], budget: Option<u128>) -> Result<Path, Error> {
         let search = budget.map_or_else(|| self.search.clone(), |budget| self.limited(budget));
-        let refuse = |error| self.passed_on(&error, u128::MAX);
+        let refuse = |error| self.passed_on(&error, None);
         if sliced.is_empty() {
             return search.run(self.network).map_err(refuse);
         }
@@ -120,11 +150,26 @@ impl Problem<'_> {
             .filter(|path| path.overhead() <= self.max_overhead)
     }
 
-    /// The least that the path can run in, or `None` if an intermediate is too large to address.
-    fn workspace_bytes(&self, path: &Path) -> Result<Option<u128>, Error> {
-        let least = |target: &Target<'_>| Ok(lower::least_bytes(self.network, path, target).ok());
-        let bytes = self.memory.row_major(self.shapes, self.network, None, least)?;
-        Ok(bytes.map(|bytes| (bytes as u128).saturating_sub(self.result_bytes())))
+    /// The least that the path can run in, and what its program may take beyond the `tables` that are kept for it.
+    fn workspace_bytes(&self, path: &Path, tables: u128) -> Result<Option<u128>, Error> {
+        let excess = |program: &Program| (COMPILING * program.own_bytes as u128).saturating_sub(tables);
+        Ok(self.memory.least(self.shapes, self.network, path)?.map(|it| it.workspace_bytes as u128 + excess(&it)))
+    }
+
+    /// What is kept for the program of any path, whatever the strides.
+    fn table_bytes(&self) -> u128 {
+        let (network, operands) = (self.network, self.shapes.len());
+        let is_summed_first = |&operand: &usize| {
+            let mut axes = network.axes(operand).iter().zip(&self.shapes[operand]);
+            axes.any(|(label, &extent)| extent != 1 && !network.term(operand).contains(label))
+        };
+        let copies = if self.memory.scaled { operands / 2 } else { 0 };
+        let kernels = operands - 1 + (0..operands).filter(is_summed_first).count() + copies;
+        (PROGRAM_BYTES + KERNEL_BYTES * kernels + AXIS_BYTES * self.shapes.iter().map(Vec::len).sum::<usize>()) as u128
+    }
+
+    fn compiling_bytes(&self) -> u128 {
+        COMPILING * self.table_bytes()
     }
 
     fn element_bytes(&self) -> u128 {
@@ -136,21 +181,26 @@ impl Problem<'_> {
         self.network.output_shape().iter().fold(self.element_bytes(), times)
     }
 
-    /// The planner's refusal in the user's terms, given the `least` workspace that any path has been seen to need.
-    fn passed_on(&self, error: &MemoryError, least: u128) -> Error {
-        // The sums of slices take about two more results, and alignment and the table of operands a little.
+    /// The planner's refusal in the user's terms, given the `least` workspace of the paths that have been lowered.
+    fn passed_on(&self, error: &MemoryError, least: Option<u128>) -> Error {
+        // The sums of slices take about two more results, the table of operands a little, and gaps some of the rest.
         let rest = 2 * self.result_bytes() + 16 * self.shapes.len() as u128 + 4096;
-        self.refusal(error.needed_bytes.map(|needed| needed.saturating_add(needed / 32 + rest).min(least)))
+        let guess = error.needed_bytes.map(|needed| needed.saturating_add(needed / 4 + rest));
+        // A path that is lowered and does not fit may need far more than further slices would leave.
+        let limit = self.memory.limit.unwrap_or(usize::MAX) as u128;
+        let guess = guess.filter(|&guess| least.is_none() || self.limit_for(guess) > limit);
+        self.refusal(least.into_iter().chain(guess).min())
     }
 
-    /// The error that names the limit which would leave room for a workspace.
     fn refusal(&self, workspace: Option<u128>) -> Error {
-        let tables = lower::table_bytes(self.network, usize::MAX) as u128;
-        let with_scratch = |bytes: u128| bytes.saturating_add(bytes.div_ceil(15).min(SCRATCH_BYTES));
-        // Tables and scratch memory together never get more than half.
-        let with_kernels = |bytes: u128| with_scratch(bytes.saturating_add(tables)).min(bytes.saturating_mul(2));
-        let needed =
-            workspace.and_then(|bytes| with_kernels(bytes).saturating_add(self.result_bytes()).try_into().ok());
+        let needed = workspace.and_then(|bytes| self.limit_for(bytes).try_into().ok());
         Error::LimitTooLow { limit: self.memory.limit.unwrap_or(usize::MAX), needed }
+    }
+
+    /// The limit that leaves room for a workspace.
+    fn limit_for(&self, workspace: u128) -> u128 {
+        let bytes = workspace.saturating_add(self.table_bytes());
+        let beside = bytes.div_ceil(15).min(SCRATCH_BYTES) + self.result_bytes();
+        bytes.saturating_add(beside).max(self.compiling_bytes())
     }
 }

@@ -28,7 +28,8 @@ use crate::operand::{Operands, Output};
 use crate::{Call, Context, Element, Error};
 use fit::Memory;
 
-/// An equation with its operands' shapes and the path chosen for them. It prints as a table of its steps.
+/// An equation with its operands' shapes and the path chosen for them. It prints as a table of its steps. The macro's
+/// value gives one by [`Call::plan`].
 ///
 /// ```
 /// use einfold::{Equation, Plan, ndarray::ArrayD};
@@ -134,11 +135,15 @@ impl Plan {
         self.memory.limit
     }
 
+    /// Its [element](PlanBuilder::element) type as it is saved: `F32`, `F64`, `Complex32`, `Complex64`, `I32` or `I64`.
+    pub fn element_name(&self) -> String {
+        format!("{:?}", self.memory.element)
+    }
+
     /// The bytes of the result and the workspace, for row-major operands of its [element](PlanBuilder::element) type
     /// on the current rayon pool. It compiles the kernels to find out. `None` if they are too large to address.
     pub fn peak_bytes(&self) -> Option<usize> {
-        let program = self.lower_row_major(None).ok()?;
-        program.workspace_bytes.checked_add(program.output_elements * self.memory.element.size())
+        self.memory.peak_bytes(&self.lower_row_major(None).ok()?)
     }
 
     /// The plan as a value like the macro's, for [`mixed`](Call::mixed), [`strict`](Call::strict),
@@ -220,17 +225,7 @@ impl Plan {
 
     /// Whether operands have the shapes that the plan was made for.
     pub(crate) fn check(&self, shapes: &[Vec<usize>]) -> Result<(), Error> {
-        if shapes.len() != self.shapes.len() {
-            return Err(ShapeError::OperandCount { expected: self.shapes.len(), found: shapes.len() }.into());
-        }
-        match self.shapes.iter().zip(shapes).position(|(expected, found)| expected != found) {
-            Some(operand) => Err(Error::OperandShape {
-                operand,
-                expected: self.shapes[operand].clone(),
-                found: shapes[operand].clone(),
-            }),
-            None => Ok(()),
-        }
+        check_shapes(&self.shapes, shapes)
     }
 
     pub(crate) fn lower(&self, target: &Target<'_>) -> Result<Program, Error> {
@@ -244,6 +239,18 @@ impl Plan {
 
     pub(crate) fn lower_row_major(&self, context: Option<&Context>) -> Result<Program, Error> {
         self.memory.row_major(&self.shapes, &self.network, context, |target| self.lower(target))
+    }
+}
+
+fn check_shapes(expected: &[Vec<usize>], found: &[Vec<usize>]) -> Result<(), Error> {
+    if found.len() != expected.len() {
+        return Err(ShapeError::OperandCount { expected: expected.len(), found: found.len() }.into());
+    }
+    match expected.iter().zip(found).position(|(expected, found)| expected != found) {
+        Some(operand) => {
+            Err(Error::OperandShape { operand, expected: expected[operand].clone(), found: found[operand].clone() })
+        }
+        None => Ok(()),
     }
 }
 

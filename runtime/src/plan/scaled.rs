@@ -3,7 +3,7 @@
 use ndarray::ArrayD;
 
 use crate::element::{Compute, Exact};
-use crate::execute::exponent::power_of_two;
+use crate::execute::exponent::times_power_of_two;
 use crate::mode::{AllSame, Allows, Mode};
 use crate::{Call, Element, Error, Operands, Plan, Unchecked};
 
@@ -19,11 +19,9 @@ pub struct Scaled<T> {
 impl<T: Compute> Scaled<T> {
     /// The mantissa that goes with another exponent. With 0 that is the plain result, which may overflow.
     pub fn into_mantissa_for(self, exponent: i64) -> ArrayD<T> {
-        // In halves, since the factor may be out of range where the product is not.
-        let shift = self.exponent.saturating_sub(exponent).min(2046);
-        let [first, second] = [shift / 2, shift - shift / 2].map(power_of_two);
+        let scaled = |part: f64| times_power_of_two(part, self.exponent.saturating_sub(exponent));
         self.mantissa.mapv_into(|value| match value.to_exact() {
-            Exact::Float(re, im) => T::from_exact(Exact::Float(re * first * second, im * first * second)),
+            Exact::Float(re, im) => T::from_exact(Exact::Float(scaled(re), scaled(im))),
             Exact::Integer(_) => value,
         })
     }
@@ -56,7 +54,8 @@ impl Plan {
     /// ```
     ///
     /// # Errors
-    /// As for [`eval`](Self::eval).
+    /// As for [`eval`](Self::eval). An operand near an end of its type's range is read from a scaled copy, so also if a
+    /// memory limit has no room for that.
     pub fn eval_scaled<T: Element>(
         &self,
         operands: impl Operands<Elements: AllSame<Element = T>>,

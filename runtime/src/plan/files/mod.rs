@@ -1,0 +1,59 @@
+//! Plans and networks as JSON.
+
+mod network;
+mod saved;
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::path::Path;
+
+use einfold_planner::MAX_OPERANDS;
+use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+pub use network::NetworkFile;
+
+use crate::Error;
+
+/// A list of lists that stops at the limit on operands, since each takes many times its text in memory.
+fn per_operand<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<Vec<T>>, D::Error> {
+    struct Lists<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Lists<T> {
+        type Value = Vec<Vec<T>>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list of integers for each operand")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Self::Value, A::Error> {
+            let lists = std::iter::from_fn(|| sequence.next_element().transpose());
+            let lists = lists.take(MAX_OPERANDS + 1).collect::<Result<Vec<_>, _>>()?;
+            if lists.len() > MAX_OPERANDS {
+                return Err(de::Error::custom(format!("there are more than {MAX_OPERANDS} operands")));
+            }
+            Ok(lists)
+        }
+    }
+
+    deserializer.deserialize_seq(Lists(PhantomData))
+}
+
+fn read<T>(path: &Path, from_json: impl FnOnce(&str) -> Result<T, Error>) -> Result<T, Error> {
+    from_json(&einfold_dispatch::read_whole(path).map_err(invalid)?).map_err(|error| match error {
+        Error::File { cause, .. } => Error::File { path: Some(path.into()), cause },
+        error => error,
+    })
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(invalid)
+}
+
+fn invalid(cause: impl Display) -> Error {
+    Error::File { path: None, cause: cause.to_string() }
+}
+
+fn within(field: &str, cause: impl Display) -> Error {
+    invalid(format!("in `{field}`: {cause}"))
+}
