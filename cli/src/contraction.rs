@@ -103,7 +103,8 @@ fn search(arguments: &ArgMatches, equation: &Equation, shapes: &[Vec<usize>]) ->
 /// From `label=extent` for each label, or from a shape for each operand.
 fn shapes(equation: &Equation, sizes: &[&str]) -> Result<Vec<Vec<usize>>> {
     if !sizes.is_empty() && !sizes.iter().any(|it| it.contains('=')) {
-        let shape = |&text: &&str| text.split('x').filter(|_| text != "scalar").map(|it| extent(it, text)).collect();
+        let shape =
+            |&text: &&str| text.split(['x', '×']).filter(|_| text != "scalar").map(|it| extent(it, text)).collect();
         return sizes.iter().map(shape).collect();
     }
     if equation.has_ellipsis() {

@@ -73,7 +73,15 @@ fn flag(name: &'static str, help: &'static str) -> Arg {
 
 /// Finds out before long work whether its result could be saved. It changes nothing.
 fn check_writable(path: &Path) -> Result<()> {
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let probe = if path.exists() { File::options().append(true).open(path) } else { tempfile::tempfile_in(folder) };
-    Ok(probe.map(drop).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?)
+    let probe = || {
+        let target = path.canonicalize().unwrap_or_else(|_| path.into());
+        match target.metadata() {
+            Ok(it) if !it.is_file() => return Err(io::Error::other("it is not a plain file")),
+            Ok(_) => drop(File::options().append(true).open(&target)?),
+            Err(_) => {}
+        }
+        // The new file is written beside the old one.
+        tempfile::tempfile_in(target.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new(".")))
+    };
+    Ok(probe().map(drop).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?)
 }

@@ -27,6 +27,8 @@
 //! search space.
 
 mod catalog;
+#[cfg(feature = "tune")]
+mod cover;
 mod error;
 mod file;
 mod library;

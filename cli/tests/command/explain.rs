@@ -23,7 +23,7 @@ fn it_shows_the_tree_the_products_the_memory_and_the_kernels() {
 #[test]
 fn shapes_serve_for_ellipses_scalars_and_broadcasting() {
     let folder = Folder::new();
-    assert_says(&folder.output("explain ...ij,...jk,->...ik 7x2x3 1x3x4 scalar"), "result [7, 2, 4]");
+    assert_says(&folder.output("explain ...ij,...jk,->...ik 7x2x3 1×3×4 scalar"), "result [7, 2, 4]");
     assert_says(&folder.output("explain ii-> i=3"), "0: ii  3×3");
     assert_says(&folder.output("explain a,a,a-> a=0"), "from left to right: 0 products\n");
 }

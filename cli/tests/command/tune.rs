@@ -30,6 +30,7 @@ fn a_foreign_table_is_added_to_and_any_other_file_is_left_alone() {
     folder.write("notes", "my notes\n");
     folder.refuses("tune -o notes", "--overwrite");
     folder.refuses("tune -o missing/table", "cannot write");
+    folder.refuses("tune -o .", "cannot write .: it is not a plain file");
     assert_eq!(folder.read("notes"), "my notes\n");
     folder.output(&format!("tune {PRODUCT} --time 1ms -o notes --overwrite"));
     Tuning::open(folder.path("notes")).unwrap();

@@ -23,6 +23,7 @@ use sizes::Sizes;
 
 /// What a choice rests on. The firmest orders first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Basis {
     /// The solution was measured at these very sizes.
     Exact,

@@ -6,24 +6,7 @@ use einfold_dispatch::{Accept, Error, Stamp, Table, overlay};
 
 use crate::*;
 
-const TEXT: &str = "einfold table 1
-# measured on a quiet machine
-
-[f32]
-isa = avx2
-kernels = 3
-timing = 1
-64 256 0 | 1.2000e-5 | Tile { rows: [8, 8] }
-8 8 8 | 2.5000e-7 | 4x4
-
-[f64]
-isa = avx2
-kernels = 3
-timing = 1
-5 | 1.0000e0 | 4x4
-
-end
-";
+const TEXT: &str = include_str!("v1.table");
 
 fn stamp() -> Stamp {
     Stamp::new(3).with("isa", "avx2")

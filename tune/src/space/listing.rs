@@ -6,6 +6,9 @@ use super::Axis;
 pub(super) const MAX_LISTED: usize = 10_000_000;
 const MAX_VISITED: u64 = 1_000_000_000;
 
+/// After so many tests, the rest are counted ahead, so that a space that needs too many is given up early.
+const PATIENCE: u64 = 1 << 22;
+
 /// Where an axis's value number lies in a row's words.
 #[derive(Clone, Copy)]
 struct Field {
@@ -63,6 +66,11 @@ impl Listing {
         self.row(row).for_each(|(axis, value)| point[axis] = value as f64);
     }
 
+    /// The tests that listing takes if no condition ever fails.
+    fn most_visits(&self) -> u64 {
+        self.fields.iter().rev().fold(0, |inner: u64, it| inner.saturating_add(1).saturating_mul(it.count as u64))
+    }
+
     /// Lists the rows in nested loops, one for each tied axis. `holds(depth, point)` tests the conditions that are due
     /// once so many are bound. It gives `None` past the limits.
     pub(super) fn filled(self, axes: usize, holds: &impl Fn(usize, &[f64]) -> bool) -> Option<Self> {
@@ -88,6 +96,9 @@ impl<F: Fn(usize, &[f64]) -> bool> Loops<'_, F> {
         let Field { axis, count, word, shift } = self.listing.fields[depth];
         let (outer, innermost) = (self.key[word], depth + 1 == self.listing.fields.len());
         self.visited += count as u64;
+        if (PATIENCE..PATIENCE + count as u64).contains(&self.visited) && self.listing.most_visits() > MAX_VISITED {
+            self.count_ahead(0, &mut self.point.clone(), &mut { MAX_VISITED })?;
+        }
         for value in 0..count as u32 {
             self.point[axis] = value.into();
             if (self.holds)(depth + 1, &self.point) {
@@ -100,6 +111,20 @@ impl<F: Fn(usize, &[f64]) -> bool> Loops<'_, F> {
             }
         }
         self.key[word] = outer;
-        (self.visited <= MAX_VISITED && self.listing.bits.len() <= MAX_LISTED * self.listing.words).then_some(())
+        (self.listing.bits.len() <= MAX_LISTED * self.listing.words).then_some(())
+    }
+
+    /// Takes the tests of the loops from `depth` on from those that are `left`, without running the innermost.
+    #[cold]
+    fn count_ahead(&self, depth: usize, point: &mut [f64], left: &mut u64) -> Option<()> {
+        let Field { axis, count, .. } = self.listing.fields[depth];
+        *left = left.checked_sub(count as u64)?;
+        for value in (0..count).take_while(|_| depth + 1 < self.listing.fields.len()) {
+            point[axis] = value as f64;
+            if (self.holds)(depth + 1, point) {
+                self.count_ahead(depth + 1, point, left)?;
+            }
+        }
+        Some(())
     }
 }

@@ -195,7 +195,7 @@ fn parse(
                 Ok((None, header)) => contents = Some((header, Vec::new())),
                 Err(error) if cut_short(&error) && is_start_of_header(line) => {}
                 Err(error) => {
-                    return Err(damaged(format!("it does not begin as a tuning log does ({})", cause(&error))));
+                    return Err(damaged(format!("it does not begin as a tuning log does ({})", cause(line, &error))));
                 }
             }
             continue;
@@ -205,7 +205,7 @@ fn parse(
             Err(error) if cut_short(&error) => {}
             // Logs of one search may have been joined.
             Err(error) => {
-                let again = serde_json::from_slice::<Header>(line).map_err(|_| damaged(cause(&error)))?;
+                let again = serde_json::from_slice::<Header>(line).map_err(|_| damaged(cause(line, &error)))?;
                 again.difference(header).map_or(Ok(()), |it| Err(foreign(format!("from line {number} on, {it}"))))?;
             }
         }
@@ -213,9 +213,14 @@ fn parse(
     Ok(contents)
 }
 
-/// Each line is parsed alone, so the parser would place every error at line 1.
-fn cause(error: &serde_json::Error) -> String {
-    error.to_string().replace(" at line 1 column ", " at column ")
+/// Why a line cannot be read.
+fn cause(line: &[u8], error: &serde_json::Error) -> String {
+    match () {
+        () if str::from_utf8(line).is_err() => "it is not UTF-8 text".into(),
+        () if line.contains(&b'\r') => "its lines end in CR alone: save it with LF or CRLF".into(),
+        // Each line is parsed alone, so the parser places every error at line 1.
+        () => error.to_string().replace(" at line 1 column ", " at column "),
+    }
 }
 
 fn records(path: &Path, lines: Lines, domain: &Domain) -> Result<Vec<Record>, Error> {

@@ -230,3 +230,20 @@ fn a_box_is_searched_in_its_own_units() {
     assert_eq!(found.unwrap().stop, Some(CmaStop::Target));
     assert!(Cma::within([0.0..=f64::INFINITY]).start().unwrap_err().to_string().contains("`within`"));
 }
+
+#[test]
+fn a_search_that_ends_badly_is_still_read_back() {
+    let costs: [fn(&[f64]) -> f64; 4] = [|x| x[0], |_| f64::NAN, |_| f64::NEG_INFINITY, |x| (x[0] - x[1]).abs()];
+    let free = Cma::new(&[0.0; 2], 1.0).restarts(1);
+    for (cma, cost) in [free.clone().population(2), free, Cma::within([0.1..=0.3, 0.0..=1e-90])]
+        .iter()
+        .flat_map(|it| costs.map(|cost| (it, cost)))
+    {
+        let mut state = cma.start().unwrap();
+        while state.stop().is_none() {
+            (0..200).for_each(|_| drop(step(&mut state, cost)));
+            state = CmaState::from_json(&state.to_json()).unwrap();
+        }
+        assert_eq!(state.found().is_ok(), !cost(&[0.0; 2]).is_nan());
+    }
+}

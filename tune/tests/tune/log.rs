@@ -210,5 +210,6 @@ fn a_line_that_could_be_misread_is_refused() {
         assert!(read(LOG.replace(old, new)).unwrap_err().contains(message), "{new}");
     }
     let latin_1: Vec<_> = LOG.chars().map(|it| it as u8).collect();
-    assert!(read(latin_1).unwrap_err().contains("damaged at line 1"));
+    assert!(read(latin_1).unwrap_err().contains("not UTF-8"));
+    assert!(read(LOG.replace('\n', "\r")).unwrap_err().contains("CR alone"));
 }

@@ -256,3 +256,12 @@ fn padding_goes_on_past_hundreds_of_infeasible_values() {
         (distinct((0..400).step_by(4)), 300)
     );
 }
+
+#[test]
+fn a_space_past_the_limit_of_visits_is_given_up_long_before_it() {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+    static TESTS: AtomicU64 = AtomicU64::new(0);
+    search_space! { struct Diagonal { a: u32 in 0..32_000, b: u32 in 0..32_000, where TESTS.fetch_add(1, Relaxed) > 0 && a == b } }
+    assert!(Diagonal::space().unwrap().count().is_none() && TESTS.load(Relaxed) < 5_000_000);
+}

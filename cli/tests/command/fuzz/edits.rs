@@ -1,12 +1,15 @@
 //! Damage that keeps most of a text's structure, so that much of it gets past the parser.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner, contextualize_config};
 
-const NUMBERS: &str = "0 1 2 3 -1 -0.0 0.5 64 65536 4294967296 9007199254740993 9223372036854775807 \
+/// Those that are valid in most places come twice.
+const NUMBERS: &str = "0 1 2 3 4 64 65536 4294967296 \
+    0 1 2 3 4 -1 -0.0 0.5 64 65536 4294967296 9007199254740993 9223372036854775807 \
     18446744073709551615 18446744073709551616 9221120237041090560 5e-324 1e-300 1e-160 1e-30 1e30 1e99 1e160 1e308 \
     -1e308 1e999 inf NaN null true";
 const CHARACTERS: &str = "[]{}()\"\\|#=,.-<>x \n\r\t\u{1b}\u{a0}\u{301}\u{feff}é";
@@ -26,7 +29,9 @@ enum Edit {
 }
 
 /// Gives `check` so many damaged copies of the `texts`. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` draw more and others.
-pub(super) fn fuzz(cases: u32, texts: &[String], check: impl Fn(&str)) {
+///
+/// `check` says whether a copy was taken. Some must be, or nothing past the parser would be tested.
+pub(super) fn fuzz(cases: u32, texts: &[String], check: impl Fn(&str) -> bool) {
     let (numbers, characters): (Vec<_>, Vec<_>) = (NUMBERS.split(' ').collect(), CHARACTERS.chars().collect());
     let edit = prop_oneof![
         10 => (select(&[1, 1, 1, 2, 7]), select(numbers)).prop_map(|(count, number)| Edit::Numbers(count, number)),
@@ -36,14 +41,18 @@ pub(super) fn fuzz(cases: u32, texts: &[String], check: impl Fn(&str)) {
         2 => select(characters).prop_map(Edit::Insert),
         1 => Just(Edit::Cut),
     ];
-    let edits = prop::collection::vec((edit, any::<Index>()), 1..=3);
+    let edits = select(&[1, 1, 1, 2, 3])
+        .prop_flat_map(move |count| prop::collection::vec((edit.clone(), any::<Index>()), count));
     let damaged = (select(texts.to_vec()), edits).prop_map(|(text, edits)| edits.into_iter().fold(text, apply));
     let config = Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(contextualize_config(config)).run(&damaged, |text| {
-        check(&text);
+    let (mut runner, taken) = (TestRunner::new(contextualize_config(config)), Cell::new(0));
+    assert!(texts.iter().all(|it| check(it)), "a text is refused even undamaged");
+    let outcome = runner.run(&damaged, |text| {
+        taken.set(taken.get() + u32::from(check(&text)));
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    assert!(taken.get() >= runner.config().cases / 20, "only {} were taken", taken.get());
 }
 
 /// Where the words are. A number is one word, and so is each extent of `2x3`.

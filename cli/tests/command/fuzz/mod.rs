@@ -8,9 +8,9 @@ use edits::fuzz;
 
 use crate::*;
 
-/// It succeeds, or says why not. A panic's status is 101.
+/// Whether `explain` succeeds. If not, it must say why. A panic's status is 101.
 #[track_caller]
-fn assert_answers(folder: &Folder, arguments: &str) {
+fn explains(folder: &Folder, arguments: &str) -> bool {
     let output = folder.command("explain").args(arguments.lines()).output().unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(
@@ -18,6 +18,7 @@ fn assert_answers(folder: &Folder, arguments: &str) {
         "{message}"
     );
     assert!(!output.stdout.contains(&0x1b) && !output.stderr.contains(&0x1b), "it moves the cursor");
+    output.status.success()
 }
 
 #[test]
@@ -28,7 +29,7 @@ fn arguments() {
         "...ij,...jk,ii,->...ik;7x2x3;1x3x4;2x2;scalar;--objective;time",
     ];
     let folder = Folder::new();
-    fuzz(20, &lines.map(|it| it.replace(';', "\n")), |it| assert_answers(&folder, it));
+    fuzz(40, &lines.map(|it| it.replace(';', "\n")), |it| explains(&folder, it));
 }
 
 #[test]
@@ -37,9 +38,9 @@ fn networks_and_their_plans() {
     let network = r#"{"name": "ring", "inputs": [[0,1],[1,2],[2,3],[3,0,4]], "output": [4], "sizes": [8,9,10,11,2]}"#;
     folder.write("network", network);
     folder.output("explain --network network --memory-limit 4000 --save plan");
-    fuzz(20, &[network.into(), folder.read("plan")], |text| {
+    fuzz(40, &[network.into(), folder.read("plan")], |text| {
         folder.write("damaged", text);
         let is_plan = text.contains("ssa_path");
-        assert_answers(&folder, if is_plan { "--network\nnetwork\n--plan\ndamaged" } else { "--network\ndamaged" });
+        explains(&folder, if is_plan { "--network\nnetwork\n--plan\ndamaged" } else { "--network\ndamaged" })
     });
 }

@@ -56,11 +56,12 @@ fn a_table_chooses_and_is_written_back() {
         table.sections().iter().map(|it| (it.problem().to_owned(), it.stamp().clone(), it.rows().unwrap())).collect()
     };
     fuzz(300, &[text], |text| {
-        let Ok(table) = text.parse::<Table>() else { return };
+        let Ok(table) = text.parse::<Table>() else { return false };
         table.sections().iter().for_each(check_choices);
         let mut merged = table.clone();
         merged.merge(&table).unwrap();
         assert_eq!(contents(&merged.to_string().parse().unwrap()), contents(&table));
+        true
     });
 }
 
@@ -82,10 +83,13 @@ fn no_table_changes_a_result() {
     });
     let expected = Array2::from_shape_fn((70, 70), |(i, k)| (0..70).map(|j| a[[i, j]] * a[[j, k]]).sum::<f64>());
     fuzz(40, &texts, |text| {
-        let Some(tuning) = text.parse().ok().and_then(|table| Tuning::new(&table, Accept::Any).ok()) else { return };
+        let Some(tuning) = text.parse().ok().and_then(|table| Tuning::new(&table, Accept::Any).ok()) else {
+            return false;
+        };
         for threads in [1, 2] {
             let context = Context::with_threads(threads).tuned(tuning.clone());
             assert_eq!(product.in_context(&context).eval((&a, &a)).unwrap(), expected);
         }
+        true
     });
 }

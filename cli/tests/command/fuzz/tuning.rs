@@ -33,10 +33,14 @@ fn a_log_is_reported_and_resumed_and_never_loses_a_byte() {
     fuzz(150, &[folder.read("log")], |text| {
         folder.write("log", text);
         Run::from_log(folder.path("log")).iter().for_each(check_report);
-        let Ok(run) = tuner(14).time_with(cost) else { return assert_eq!(folder.read("log"), text) };
+        let Ok(run) = tuner(14).time_with(cost) else {
+            assert_eq!(folder.read("log"), text);
+            return false;
+        };
         check_report(&run);
         assert!(run.trials().iter().all(|it| space.contains(&it.config)) && folder.read("log").starts_with(text));
         assert_eq!(tuner(1).start().unwrap().finish().unwrap().trials(), run.trials());
+        true
     });
 }
 
@@ -58,7 +62,7 @@ fn a_saved_search_ends_within_its_bounds() {
     let told = state.to_json();
     assert_eq!(state.ask().unwrap().len(), 4);
     fuzz(500, &[told, state.to_json()], |text| {
-        let Ok(mut state) = CmaState::from_json(text) else { return };
+        let Ok(mut state) = CmaState::from_json(text) else { return false };
         let saved: serde_json::Value = serde_json::from_str(&state.to_json()).unwrap();
         for _ in 0..100 {
             if state.stop().is_none() {
@@ -66,5 +70,6 @@ fn a_saved_search_ends_within_its_bounds() {
             }
         }
         assert!(!state.found().is_ok_and(|it| it.x.len() != 2 || it.cost.is_nan()));
+        true
     });
 }
