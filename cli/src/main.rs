@@ -17,6 +17,9 @@ use clap::{Arg, ArgAction, Command, value_parser};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
+/// The status for a wrong command line.
+const WRONG_USE: u8 = 2;
+
 fn main() -> ExitCode {
     let command = Command::new("einfold")
         .version(env!("CARGO_PKG_VERSION"))
@@ -24,8 +27,13 @@ fn main() -> ExitCode {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([explain::command(), tune::command(), report::command()]);
+    let matches = match command.try_get_matches() {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() => return complain(&error.to_string(), WRONG_USE.into()),
+        Err(help) => help.exit(),
+    };
     let out = &mut BufWriter::new(io::stdout());
-    let outcome = match command.get_matches().subcommand() {
+    let outcome = match matches.subcommand() {
         Some(("explain", arguments)) => explain::run(arguments, out).map(|()| ExitCode::SUCCESS),
         Some(("tune", arguments)) => tune::run(arguments, out),
         Some(("report", arguments)) => report::run(arguments, out).map(|()| ExitCode::SUCCESS),
@@ -38,16 +46,14 @@ fn main() -> ExitCode {
         Err(error) if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
-        Err(error) => {
-            // A message may quote a file.
-            let _ = writeln!(
-                io::stderr(),
-                "error: {}",
-                error.to_string().lines().map(plain).collect::<Vec<_>>().join("\n")
-            );
-            ExitCode::FAILURE
-        }
+        Err(error) => complain(&format!("error: {error}"), ExitCode::FAILURE),
     }
+}
+
+/// The message may quote a file or an argument.
+fn complain(message: &str, status: ExitCode) -> ExitCode {
+    let _ = message.lines().try_for_each(|line| writeln!(io::stderr(), "{}", plain(line)));
+    status
 }
 
 /// A user's text must not move the cursor.

@@ -50,6 +50,11 @@ fn bad_arguments_are_named() {
 }
 
 #[test]
+fn a_wrong_argument_is_quoted_without_its_control_characters() {
+    Folder::new().refuses("explain ab 2x3 --element \u{1b}[2Jc32", "' [2Jc32'");
+}
+
+#[test]
 fn a_networks_plan_is_saved_within_its_limit_and_nothing_is_overwritten_unasked() {
     let (folder, text) =
         (Folder::new(), r#"{"inputs": [[0,1],[0,2],[0,3],[1,2],[1,3],[2,3]], "output": [], "sizes": [64,64,64,64]}"#);
