@@ -73,7 +73,7 @@ impl Contraction {
             Some(path) => Plan::load(path, &equation, &shapes)?,
             None => search(arguments, &equation, &shapes)?,
         };
-        let element = arguments.get_one("element").copied().map_or_else(|| Element::of(&plan), Ok)?;
+        let element = arguments.get_one("element").copied().unwrap_or_else(|| Element::of(&plan));
         Ok(Some(Self { name, plan, element }))
     }
 }

@@ -38,7 +38,7 @@ macro_rules! elements {
             /// The steps and their kernels. A plan knows only the type that it computes in, so any other takes operands.
             pub(crate) fn explain(self, plan: &Plan) -> Result<String> {
                 Ok(match self {
-                    _ if self == Self::of(plan)? => plan.to_string(),
+                    _ if self == Self::of(plan) => plan.to_string(),
                     $(Self::$variant => plan.call().explain(&operands::<$type>(plan, $one)?[..])?,)*
                 })
             }
@@ -46,7 +46,7 @@ macro_rules! elements {
             /// Times the kernels that [`explain`](Self::explain) shows.
             pub(crate) fn tune<'a>(self, plan: &'a Plan, autotune: Autotune<'a>) -> Result<Table> {
                 Ok(match self {
-                    _ if self == Self::of(plan)? => autotune.plan(plan)?,
+                    _ if self == Self::of(plan) => autotune.plan(plan)?,
                     $(Self::$variant => autotune.call(&plan.call(), &operands::<$type>(plan, $one)?[..])?,)*
                 })
             }
@@ -73,10 +73,10 @@ elements! {
 }
 
 impl Element {
-    pub(crate) fn of(plan: &Plan) -> Result<Self> {
-        let saved: serde_json::Value = serde_json::from_str(&plan.to_json())?;
+    /// The type that a plan computes in.
+    pub(crate) fn of(plan: &Plan) -> Self {
         let mut all = <Self as clap::ValueEnum>::value_variants().iter().copied();
-        Ok(all.find(|it| saved["element"] == format!("{it:?}")).ok_or("the plan has an unknown element type")?)
+        all.find(|it| format!("{it:?}") == plan.element_name()).expect("each has a variant")
     }
 }
 

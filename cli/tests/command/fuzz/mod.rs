@@ -25,7 +25,7 @@ fn explains(folder: &Folder, arguments: &str) -> bool {
 fn arguments() {
     let lines = [
         "ab,bc,cd->ad;a=50;b=5;c=100;d=10;--element;c32;--seed;3",
-        "[row k],[k col],[col row]->;row=64;k=64;col=64;--memory-limit;9000;--objective;peak",
+        "[row k],[k col],[col row]->;row=512;k=512;col=512;--memory-limit;1000000;--objective;peak",
         "...ij,...jk,ii,->...ik;7x2x3;1x3x4;2x2;scalar;--objective;time",
     ];
     let folder = Folder::new();
@@ -35,9 +35,10 @@ fn arguments() {
 #[test]
 fn networks_and_their_plans() {
     let folder = Folder::new();
-    let network = r#"{"name": "ring", "inputs": [[0,1],[1,2],[2,3],[3,0,4]], "output": [4], "sizes": [8,9,10,11,2]}"#;
+    let network =
+        r#"{"name": "ring", "inputs": [[0,1],[1,2],[2,3],[3,0,4]], "output": [4], "sizes": [400,401,402,403,2]}"#;
     folder.write("network", network);
-    folder.output("explain --network network --memory-limit 4000 --save plan");
+    folder.output("explain --network network --memory-limit 1MB --save plan");
     fuzz(40, &[network.into(), folder.read("plan")], |text| {
         folder.write("damaged", text);
         let is_plan = text.contains("ssa_path");
