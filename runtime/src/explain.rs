@@ -50,7 +50,7 @@ impl fmt::Display for Explanation<'_> {
             Ok(program) => program,
             Err(error) => return write!(f, "it cannot run: {error}"),
         };
-        match program.stages.last() {
+        match program.stages.iter().find(|stage| matches!(stage, Stage::Chunks(_) | Stage::Slices(_))) {
             Some(Stage::Chunks(chunks)) => {
                 let (label, threads) = (plan.equation.name(chunks.label), chunks.seats);
                 writeln!(

@@ -95,7 +95,7 @@ impl Profile {
             let share_of_peak = products / real_products(scalar) / seconds / peak;
             Some(StepProfile { equation, kernel, seconds, share_of_peak, bytes_per_second: bytes / seconds })
         };
-        let gather = (Some(Work::Gather), "adding slices".into(), String::new());
+        let gather = (Some(Work::Gather), "adding parts".into(), String::new());
         Ok(Self { steps: rows.chain([gather]).filter_map(step).collect(), seconds: best.0, peak })
     }
 }

@@ -147,7 +147,7 @@ fn a_profile_counts_every_product_once() {
     let a = matrix(40, 40);
     let plan = Plan::builder(&"ij,jk->ik".parse().unwrap(), &[[40, 40]; 2]).sliced(["j"]).build().unwrap();
     let sliced = plan.call().profile((&a, &a)).unwrap();
-    assert_eq!(sliced.steps.iter().map(|it| &*it.equation).collect::<Vec<_>>(), ["ij,jk->ik", "adding slices"]);
+    assert_eq!(sliced.steps.iter().map(|it| &*it.equation).collect::<Vec<_>>(), ["ij,jk->ik", "adding parts"]);
     let (tall, b) = (matrix(100_000, 8), matrix(8, 8));
     let chunked = einsum!("ij,jk,ik->i").profile((&tall, &b, &tall)).unwrap();
     for (profile, expected) in [(sliced, 40.0 * 40.0 * 40.0), (chunked, 100_000.0 * 8.0 * 9.0)] {

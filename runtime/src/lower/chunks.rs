@@ -1,4 +1,6 @@
-//! Running the path on chunks of one of the output's labels. It costs no extra product, and keeps intermediates in cache.
+//! Running the path on chunks of one label. It costs no extra product, and keeps intermediates in cache.
+
+use std::cmp::Reverse;
 
 use einfold_planner::Label;
 
@@ -13,20 +15,28 @@ const CHUNK_BYTES: [usize; 2] = [64 << 10, 512 << 10];
 const LARGE_BYTES: usize = 2 << 20;
 const HUGE_BYTES: usize = 256 << 20;
 
-/// How many of the output's labels are tried.
+/// How many labels are tried.
 const LABELS: usize = 4;
+
+/// Where the label is summed, a chunk's intermediates are at least so many times its part of the sum, since all parts are kept.
+const PART_RATIO: usize = 16;
+
+/// What adding up the parts takes, for each of their bytes.
+const PART_CYCLES: f64 = 0.2;
 
 /// A label whose extent in the graph has been cut to one chunk's.
 #[derive(Clone, Copy)]
 pub(super) struct Chunking {
     pub(super) label: Label,
     pub(super) whole_extent: usize,
+    /// If the label is summed: the tensor of one chunk's part of that sum, and the tensor of all parts.
+    pub(super) parts: Option<[usize; 2]>,
 }
 
 impl Chunking {
     /// Whether a node runs once for each chunk.
     pub(super) fn covers(self, graph: &Graph, node: &Node) -> bool {
-        graph.tensors[node.out].has(self.label)
+        node.inputs().any(|input| graph.tensors[input].has(self.label))
     }
 }
 
@@ -35,33 +45,49 @@ pub(super) fn choose(graph: &Graph, chooser: &mut Chooser, cycles: f64, threads:
     if graph.gathers() || graph.slices() > 1 {
         return None;
     }
-    let largest = |label: Label| {
-        let holders = graph.intermediates().filter(|&tensor| graph.tensors[tensor].has(label));
-        holders.map(|tensor| graph.bytes(tensor)).max().unwrap_or(0)
-    };
-    let mut labels: Vec<_> =
-        graph.output().labels().map(|label| (largest(label), graph.extents[label], label)).collect();
-    labels.retain(|&(bytes, ..)| bytes > 2 * CHUNK_BYTES[0]);
-    labels.sort_unstable_by(|x, y| y.cmp(x));
-
     let mut best = (cycles + spill_cycles(graph, None), None);
-    for &(bytes, whole_extent, label) in labels.iter().take(LABELS) {
-        for budget in CHUNK_BYTES.into_iter().filter(|&budget| bytes > 2 * budget) {
-            let chunking = Chunking { label, whole_extent };
-            let chunk = graph.with_extent(label, chunk_extent(whole_extent, bytes.div_ceil(budget), threads));
-            let found = chunked_cycles(&chunk, chunking, chooser, threads) + spill_cycles(&chunk, Some(chunking));
+    for (bytes, label, part_bytes) in labels(graph) {
+        let chunking = Chunking { label, whole_extent: graph.extents[label], parts: None };
+        for budget in CHUNK_BYTES.map(|it| it.max(PART_RATIO * part_bytes)).into_iter().filter(|&it| bytes > 2 * it) {
+            let extent = chunk_extent(chunking.whole_extent, bytes.div_ceil(budget), threads);
+            let chunk = graph.with_extent(label, extent);
+            let parts = part_bytes.saturating_mul(chunking.whole_extent / extent);
+            let spills = spill_cycles(&chunk, Some(chunking)) + parts as f64 * (PART_CYCLES + spill_per_byte(parts));
+            let found = chunked_cycles(&chunk, chunking, chooser, threads) + spills;
             if found < best.0 {
                 best = (found, Some((chunk, chunking)));
             }
         }
     }
-    let (mut chunk, chunking) = best.1?;
+    let (mut chunk, mut chunking) = best.1?;
     arrange(&mut chunk, chooser);
     let extent = chunk.extents[chunking.label];
+    let count = chunking.whole_extent.div_ceil(extent);
     for tensor in chunk.tensors.iter_mut().filter(|tensor| tensor.place.is_some()) {
-        tensor.move_along(chunking.label, extent, 1, chunking.whole_extent.div_ceil(extent) as u64);
+        tensor.move_along(chunking.label, extent, 1, count as u64);
+    }
+    if !chunk.output().has(chunking.label) {
+        chunking.parts = Some(chunk.sum_in_parts(chunking.label, count));
     }
     Some((chunk, chunking))
+}
+
+/// The most promising labels. Each comes with the bytes of its largest intermediate, and of the result of its sum.
+fn labels(graph: &Graph) -> impl Iterator<Item = (usize, Label, usize)> {
+    let (mut largest, mut sums) = (vec![0; graph.extents.len()], vec![0; graph.extents.len()]);
+    for tensor in graph.intermediates() {
+        let (bytes, next) = (graph.bytes(tensor), graph.nodes[graph.tensors[tensor].reader].out);
+        for label in graph.tensors[tensor].labels() {
+            largest[label] = bytes.max(largest[label]);
+            if !graph.tensors[next].has(label) {
+                sums[label] = graph.bytes(next);
+            }
+        }
+    }
+    let worthwhile = |&label: &Label| largest[label] / 2 > CHUNK_BYTES[0].max(sums[label].saturating_mul(PART_RATIO));
+    let mut labels: Vec<_> = (0..largest.len()).filter(worthwhile).collect();
+    labels.sort_unstable_by_key(|&label| Reverse((largest[label], sums[label] == 0, graph.extents[label], label)));
+    labels.into_iter().take(LABELS).map(move |label| (largest[label], label, sums[label]))
 }
 
 /// The extent of about `count` chunks: a whole number of registers if it is large enough for that.
@@ -78,19 +104,22 @@ fn spill_cycles(graph: &Graph, chunking: Option<Chunking>) -> f64 {
     let spill = |tensor: usize| {
         let bytes = graph.bytes(tensor);
         let repeats = match chunking {
-            Some(Chunking { label, whole_extent }) if graph.tensors[tensor].has(label) => {
+            Some(Chunking { label, whole_extent, .. }) if graph.tensors[tensor].has(label) => {
                 whole_extent / graph.extents[label]
             }
             _ => 1,
         };
-        let per_byte = match bytes {
-            ..LARGE_BYTES => 0.0,
-            LARGE_BYTES..HUGE_BYTES => 0.2,
-            HUGE_BYTES.. => 2.0,
-        };
-        per_byte * bytes as f64 * repeats as f64
+        spill_per_byte(bytes) * bytes as f64 * repeats as f64
     };
     graph.intermediates().map(spill).sum()
+}
+
+fn spill_per_byte(bytes: usize) -> f64 {
+    match bytes {
+        ..LARGE_BYTES => 0.0,
+        LARGE_BYTES..HUGE_BYTES => 0.2,
+        HUGE_BYTES.. => 2.0,
+    }
 }
 
 fn chunked_cycles(chunk: &Graph, chunking: Chunking, chooser: &mut Chooser, threads: usize) -> f64 {

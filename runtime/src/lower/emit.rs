@@ -153,9 +153,15 @@ impl<'a> Emitter<'a> {
     }
 
     fn chunks(&mut self, graph: &Graph, chunking: Chunking) -> Vec<Stage> {
+        let Chunking { label, whole_extent, parts } = chunking;
         let (chunked, whole): (Vec<Node>, Vec<Node>) = graph.nodes.iter().partition(|it| chunking.covers(graph, it));
-        let mut stages = self.sequence(graph, &whole);
-        let Chunking { label, whole_extent } = chunking;
+        // The nodes are in order, so all from the sum of the parts on can wait for it.
+        let before = whole.iter().take_while(|node| parts.is_none_or(|[_, all]| node.b != all)).count();
+        let mut stages = self.sequence(graph, &whole[..before]);
+        if let Some([part, all]) = parts {
+            let place = self.take(graph.bytes(all), self.upper[all]);
+            (self.places[part], self.places[all]) = (place, place);
+        }
         let (extent, count) = (graph.extents[label], whole_extent.div_ceil(graph.extents[label]));
         let seats = self.worthwhile_seats(graph, &chunked, count as u64);
         self.kept = self.shared.taken();
@@ -169,6 +175,10 @@ impl<'a> Emitter<'a> {
             }
         });
         stages.push(Stage::Chunks(Chunks { label, extent, count, ops, last, seats }));
+        if parts.is_some() {
+            self.kept = 0;
+            stages.extend(self.sequence(graph, &whole[before..]));
+        }
         stages
     }
 

@@ -217,6 +217,28 @@ impl Graph {
         graph
     }
 
+    /// Makes the node that sums a label write one of `count` parts, each at its own place, and adds a node that sums
+    /// these. It returns the tensors of one part and of all. The layouts must have been chosen.
+    pub(super) fn sum_in_parts(&mut self, label: Label, count: usize) -> [usize; 2] {
+        let reads = |node: &Node| node.inputs().any(|input| self.tensors[input].has(label));
+        let position = self.nodes.iter().rposition(reads).expect("an operand has the label");
+        let mut order: Vec<_> = self.tensors[self.nodes[position].out].labels().collect();
+        let output = self.tensors.pop().expect("there is an output");
+        let (part, all) = (self.tensors.len(), self.tensors.len() + 1);
+        for (tensor, further) in [(part, None), (all, Some(self.extents.len()))] {
+            order.extend(further);
+            self.extents.extend(further.map(|_| count));
+            self.tensors.push(Tensor::new(None, Storage::plain(self.compute), vec![(0, 0); order.len()]));
+            self.lay_out(tensor, &order);
+        }
+        self.tensors[part].moves = vec![Move { period: 1, count: count as u64, bytes: self.bytes(part) as isize }];
+        self.nodes.last_mut().expect("there is a node").out = self.tensors.len();
+        self.tensors.push(output);
+        let out = std::mem::replace(&mut self.nodes[position].out, part);
+        self.nodes.insert(position + 1, Node { a: None, b: all, out, work: Work::Gather });
+        [part, all]
+    }
+
     /// The bytes of a tensor's distinct labels.
     pub(super) fn bytes(&self, tensor: usize) -> usize {
         self.tensors[tensor]

@@ -57,7 +57,7 @@ pub(crate) enum Stage {
     Slices(Box<Slices>),
 }
 
-/// The steps that have one of the output's labels, run on a range of it at a time so that intermediates stay in cache.
+/// The steps that have one label, run on a range of it at a time so that intermediates stay in cache.
 pub(crate) struct Chunks {
     pub(crate) label: Label,
     pub(crate) extent: usize,
@@ -147,7 +147,7 @@ pub(crate) enum Work {
     Reduce(usize),
     /// This step of the path.
     Step(usize),
-    /// Adding up slices, or taking their sum to the output.
+    /// Adding up slices or chunks, or taking their sum to the output.
     Gather,
     /// Writing the zeros of an empty sum.
     Clear,

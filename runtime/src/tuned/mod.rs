@@ -8,6 +8,7 @@ mod choose;
 mod contest;
 #[cfg(feature = "tune")]
 mod generate;
+mod libraries;
 pub(crate) mod rig;
 mod sections;
 #[cfg(feature = "tune")]
@@ -27,7 +28,7 @@ use einfold_dispatch::{Accept, Stamp, Table};
 use crate::Error;
 pub(crate) use choose::Choice;
 pub(crate) use contest::Contest;
-use sections::{Libraries, Rows};
+use libraries::Libraries;
 
 /// Lowering counts in cycles of this nominal clock.
 pub(crate) const CYCLES_PER_SECOND: f64 = 2.7e9;
@@ -64,13 +65,13 @@ impl Tuning {
     /// The tables that come with einfold. Hardware that has none of its own gets the nearest.
     pub fn built_in() -> Self {
         static BUILT_IN: LazyLock<Tuning> =
-            LazyLock::new(|| Tuning::from_rows(Rows::built_in()).expect("the built-in rows are valid"));
+            LazyLock::new(|| Tuning::of(Libraries::built_in().expect("the built-in rows are valid")));
         BUILT_IN.clone()
     }
 
     /// No measurements at all: each kind of work has a guessed cost.
     pub fn untuned() -> Self {
-        Self::from_rows(Rows::default()).expect("no row is invalid")
+        Self::of(Libraries::untuned().expect("no row is invalid"))
     }
 
     /// A table from [`Autotune`](crate::Autotune) or `einfold tune`. What it lacks comes from the built-in ones.
@@ -79,7 +80,7 @@ impl Tuning {
     /// If it has nothing for einfold's CPU kernels, or a stamp that is not accepted. The error names the field.
     #[cfg_attr(not(feature = "tune"), allow(rustdoc::broken_intra_doc_links))]
     pub fn new(table: &Table, accept: Accept) -> Result<Self, Error> {
-        Self::from_rows(Rows::over_built_in(table, accept)?)
+        Ok(Self::of(Self::built_in().libraries.with_table(table, accept)?))
     }
 
     /// The table in a file, if it was measured on this kind of processor with these kernels.
@@ -124,9 +125,9 @@ impl Tuning {
         tuning.map_err(|error| Error::Tuning { cause: format!("{TABLE}: {error}") })
     }
 
-    fn from_rows(rows: Rows) -> Result<Self, Error> {
+    fn of(libraries: Libraries) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
-        Ok(Self { libraries: Arc::new(Libraries::new(rows)?), serial: SERIAL.fetch_add(1, Ordering::Relaxed) })
+        Self { libraries: Arc::new(libraries), serial: SERIAL.fetch_add(1, Ordering::Relaxed) }
     }
 
     pub(crate) fn serial(&self) -> u64 {
