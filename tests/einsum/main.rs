@@ -9,6 +9,7 @@ mod fixed;
 mod halves;
 mod interface;
 mod limits;
+mod lowering;
 #[cfg(all(feature = "nalgebra", feature = "faer"))]
 mod matrices;
 mod mutations;

@@ -1,0 +1,51 @@
+//! What lowering does for speed leaves the results alone.
+
+use einfold::{Plan, einsum};
+use ndarray::{Array2, ArrayD, s};
+
+use crate::reference::{operands, plain_loop, views, with_threads};
+
+/// The samples are a prime number, so the last chunk is shorter than the others.
+#[test]
+fn a_sum_over_many_samples_keeps_no_row_for_each() {
+    const N: usize = 40_009;
+    let cases: [(&str, &[&[usize]]); 3] = [
+        ("ni,n,nj->ij", &[&[N, 4], &[N], &[N, 5]]),
+        ("ni,ni,ni->", &[&[N, 9], &[N, 9], &[N, 9]]),
+        // Steps that come before the chunks, and after them.
+        ("ni,n,ni,ij,jk->k", &[&[N, 8], &[N], &[N, 8], &[8, 2], &[2, 2]]),
+    ];
+    for (equation, shapes) in cases {
+        let (operands, plan) = (operands(shapes), Plan::new(&equation.parse().unwrap(), shapes).unwrap());
+        let expected = plain_loop(equation, &views(&operands));
+        for threads in [1, 3] {
+            with_threads(threads, || {
+                let explained = plan.call().explain(&operands).unwrap();
+                assert!(explained.contains("along `n`"), "{explained}");
+                assert_eq!(plan.eval(&operands).unwrap(), expected);
+
+                let mut wide = ArrayD::from_elem([plan.output_shape(), &[2]].concat(), 1.0);
+                let mut lanes = wide.axis_iter_mut(ndarray::Axis(expected.ndim()));
+                let (mut out, beside) = (lanes.next().unwrap(), lanes.next().unwrap());
+                plan.accumulate(2.0, &operands, 3.0, &mut out).unwrap();
+                assert!(out == 2.0 * &expected + 3.0 && beside.iter().all(|&it| it == 1.0));
+            });
+        }
+    }
+}
+
+/// These steps are long enough for several kernels to take turns.
+#[test]
+fn every_call_gives_the_bits_of_the_first() {
+    let a = Array2::from_shape_fn((3000, 300), |(i, j)| ((i * 300 + j) as f32).sin());
+    let (b, x) = (a.slice(s![..24, ..]), a.row(7));
+    let calls: [&dyn Fn() -> ArrayD<f32>; 3] = [
+        &|| einsum!("ij,kj->ki", a, b).unwrap().into_dyn(),
+        &|| einsum!("ij,j->i", a, x).unwrap().into_dyn(),
+        &|| einsum!("ij,ij,ij->j", a, a, a).unwrap().into_dyn(),
+    ];
+    for call in calls {
+        let first = call();
+        assert!((0..25).all(|_| call() == first));
+    }
+}
