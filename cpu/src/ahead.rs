@@ -3,8 +3,8 @@
 //! A block is many short runs, which a processor's own prefetcher does not follow, and packing alone would leave the
 //! arithmetic units idle while it waits for them.
 
+use crate::loops::{Loop, table};
 use crate::simd::{LINE, prefetch_far};
-use crate::table::{Loop, table};
 
 /// The cache lines of one tensor's part of a block.
 pub(crate) struct Lines {

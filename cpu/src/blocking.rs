@@ -4,12 +4,16 @@
 
 use crate::geometry::{Dim, Geometry, Role};
 use crate::isa::Routines;
-use crate::simd::LINE;
+use crate::simd::{LINE, PAGE};
 use crate::step::{A, B, OUT};
 use crate::{Blocks, Form, Isa, Scalar, Step, Strategy};
 
 /// The most entries of a block's table of rows, columns or batches.
 const TABLE: usize = 2048;
+
+/// A *strand* is a run of memory that is read in order, far from the others. So many at once were measured to come half
+/// as fast again as one, or as rows that share their pages and are read a tile's width at a time.
+const STRANDS: usize = 8;
 
 pub(crate) struct Blocking {
     pub(crate) geometry: Geometry,
@@ -20,6 +24,8 @@ pub(crate) struct Blocking {
     /// How many blocks of columns one unit of work takes, for each packing of `a`.
     pub(crate) span: usize,
     pub(crate) blocks: Blocks,
+    /// Into how many strands a block's depth is parted.
+    pub(crate) strands: usize,
     fetches: bool,
     pub(crate) streams: bool,
 }
@@ -33,7 +39,7 @@ impl Blocking {
     pub(crate) fn new(geometry: Geometry, strategy: &Strategy) -> Self {
         let blocks = Blocks { fan_in: strategy.blocks.fan_in.max(2), ..strategy.blocks };
         let Strategy { packed, fetches, streams, .. } = *strategy;
-        let mut blocking = Self { geometry, packed, parts: 1, span: 1, blocks, fetches, streams };
+        let mut blocking = Self { geometry, packed, parts: 1, span: 1, blocks, strands: 1, fetches, streams };
         if strategy.form == Form::Copy {
             blocking.grow(|_| true, blocking.room(OUT, blocks.middle_bytes / 2));
         } else {
@@ -43,7 +49,7 @@ impl Blocking {
         }
         blocking.geometry.dims.iter_mut().for_each(|dim| cut(dim, dim.blocks()));
         blocking.share(strategy.threads.max(1));
-        blocking.packed[OUT] |= blocking.parts > 1 || blocking.count(Role::Depth) > blocks.fan_in;
+        blocking.packed[OUT] |= blocking.parts > 1 || blocking.count(Role::Depth) > blocking.blocks.fan_in;
         blocking.span = blocking.widest_span(strategy.threads.max(1));
         blocking
     }
@@ -79,6 +85,12 @@ impl Blocking {
     pub(crate) fn fetches_ahead(&self, tensor: usize) -> bool {
         let wanted = self.fetches && !(tensor == OUT && self.streams);
         wanted && self.is_far(tensor) && self.bytes(tensor) <= self.blocks.far_bytes / 8
+    }
+
+    /// Whether dot products take a role's members in strands, because a large operand is read in place along it.
+    pub(crate) fn takes_in_strands(&self, role: Role) -> bool {
+        let large = |operand: usize| self.is_far(operand) && !self.packed[operand];
+        self.geometry.form == Form::Dot && (role != Role::Column && large(A) || role != Role::Row && large(B))
     }
 
     /// Whether a transpose asks for a tensor a little ahead: it is large, in short runs, and not fetched a block ahead.
@@ -191,6 +203,13 @@ impl Blocking {
         match geometry.form {
             Form::Dot => depth *= self.lane_length().min(lanes),
             Form::Batch => depth = depth.min(self.blocks.near_bytes / (2 * geometry.tile[0] * lanes * size)),
+            _ if self.has_narrow_rows() => {
+                let row = self.dims(Role::Depth).map(|dim| dim.strides[B].unsigned_abs()).sum::<usize>();
+                depth = depth.min(self.blocks.middle_bytes / row);
+                // Each step of a strand is added to the output, which takes no more additions than otherwise.
+                self.blocks.fan_in = (self.blocks.fan_in * STRANDS / depth.max(STRANDS)).max(2);
+                self.strands = STRANDS;
+            }
             // A large `b` that is read in place streams best a few long rows at a time.
             _ if !self.packed[B] && geometry.bytes(B) > self.blocks.middle_bytes as f64 => {
                 depth = depth.min((self.blocks.near_bytes / size / columns).max(8).max(rows.saturating_mul(4)));
@@ -201,6 +220,19 @@ impl Blocking {
         self.packed[OUT] |= self.count(Role::Depth) > self.blocks.fan_in;
     }
 
+    /// Whether `b` is large, and read once and in place.
+    fn streams_b(&self) -> bool {
+        self.is_far(B) && !self.packed[B] && self.geometry.total(Role::Row) <= self.geometry.tile[0]
+    }
+
+    /// Whether it is read so along one summed axis, whose steps share their pages.
+    fn has_narrow_rows(&self) -> bool {
+        let mut depth = self.dims(Role::Depth);
+        let (Some(dim), None) = (depth.next(), depth.next()) else { return false };
+        let narrow = (LINE..PAGE).contains(&dim.strides[B].unsigned_abs());
+        self.streams_b() && narrow && dim.extent >= 4 * STRANDS
+    }
+
     fn size_kept_axes(&mut self) {
         let Blocks { near_bytes, middle_bytes, far_bytes, .. } = self.blocks;
         let (rows, tile_rows) = (self.geometry.total(Role::Row), self.geometry.tile[0]);
@@ -208,7 +240,10 @@ impl Blocking {
         let packs = self.packed.contains(&true);
 
         // With one row of tiles nothing of `b` is used twice, and it is only held if it is packed.
-        let held = if rows <= tile_rows && packs {
+        let packs_a_too = self.geometry.form == Form::Elementwise && self.packed[A];
+        let held = if self.streams_b() && !packs_a_too && self.size(Role::Depth) > 1 {
+            middle_bytes
+        } else if rows <= tile_rows && packs {
             near_bytes
         } else if rows.saturating_mul(self.size(Role::Depth) * self.geometry.routines.size) <= middle_bytes / 4 {
             // A wide block of `b` is there to pass over `a` less often, which gains nothing if `a` is small.
@@ -258,6 +293,10 @@ impl Blocking {
                 // Each part writes its own copy of the output, and one thread adds them up.
                 Role::Depth if self.geometry.bytes(OUT) > self.blocks.middle_bytes as f64 => 0,
                 Role::Depth => self.geometry.total(role) / self.parts / 4,
+                // Shorter runs come more slowly from memory.
+                Role::Column if self.streams_b() && self.geometry.form != Form::Dot => {
+                    (self.size(role) * self.geometry.routines.size).div_ceil(LINE).max(self.size(role).min(2))
+                }
                 _ => self.size(role),
             };
             let roles = [Role::Depth, Role::Column, Role::Row, Role::Batch].into_iter();

@@ -1,8 +1,6 @@
 //! How much of the caches a box of strided elements takes.
 
-use crate::simd::LINE;
-
-const PAGE: usize = 4096;
+use crate::simd::{LINE, PAGE};
 
 pub(crate) struct Footprint {
     /// Of the elements themselves.

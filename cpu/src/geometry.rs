@@ -61,7 +61,7 @@ pub(crate) struct Geometry {
 impl Geometry {
     pub(crate) fn new(step: &Step, strategy: &Strategy, isa: Isa) -> Self {
         let form = strategy.form;
-        let dim = |it: &crate::table::Loop<3>| {
+        let dim = |it: &crate::loops::Loop<3>| {
             let strides = strategy.order().map(|tensor| it.strides[tensor]);
             let held = strides.map(|stride| stride != 0);
             let role = match held {

@@ -5,9 +5,9 @@
 
 use crate::ahead::Ahead;
 use crate::isa::Routines;
+use crate::loops::{Loop, add};
 use crate::number::Beta;
 use crate::simd::{LINE, PIECE};
-use crate::table::{Loop, add};
 use crate::transfer::{FROM, Method, Route, TO, Transfer};
 use crate::{Scalar, Update};
 

@@ -5,10 +5,10 @@
 use crate::Form;
 use crate::blocking::Blocking;
 use crate::geometry::{Geometry, Role};
+use crate::loops::Loop;
 use crate::mover::{Load, stagger};
 use crate::simd::LINE;
 use crate::step::{A, B, OUT};
-use crate::table::Loop;
 use crate::transfer::{FROM, TO};
 
 /// Strides or offsets of `a`, `b` and the output in memory, and then as a tile sees them.
@@ -87,6 +87,15 @@ impl<'a> Packing<'a> {
         self.bytes[tensor] = stride.next_multiple_of(LINE);
     }
 
+    /// Whether each lane takes its own stretch of a block's batch, and not one member of each panel. Where the batch is
+    /// the slowest axis of all tensors, a transpose then reads or writes one long run for each lane.
+    fn has_lanes_apart(&self) -> bool {
+        let geometry = &self.blocking.geometry;
+        let strided = |tensor: usize| geometry.dims[0].strides[tensor] != geometry.stored[tensor].size() as isize;
+        let all_transposed = [A, B, OUT].into_iter().all(|tensor| self.blocking.packed[tensor] && strided(tensor));
+        geometry.form == Form::Batch && geometry.lane_dims == 1 && all_transposed
+    }
+
     /// The parts of a block that takes so much of each axis.
     pub(crate) fn parts(&self, extents: &[usize]) -> Vec<Part> {
         let geometry = &self.blocking.geometry;
@@ -96,13 +105,17 @@ impl<'a> Packing<'a> {
             return vec![Part { start: [0; 6], lanes: Vec::new(), loops: others().collect() }];
         };
         let (panels, rest) = (extents[last] / self.panel.extent, extents[last] % self.panel.extent);
-        let part = |(start, width, panels)| Part {
-            start: self.panel.at(start),
-            lanes: (0..last).map(it).chain([Loop { extent: width, ..it(last) }]).collect(),
-            loops: [(geometry.lane_role(), Loop { extent: panels, ..self.panel })]
-                .into_iter()
-                .chain(others())
-                .collect(),
+        let part = |(start, width, panels)| {
+            let (mut lane, mut panel) = (Loop { extent: width, ..it(last) }, Loop { extent: panels, ..self.panel });
+            if self.has_lanes_apart() {
+                for tensor in [A, B, OUT] {
+                    panel.strides[tensor] = lane.strides[tensor];
+                    lane.strides[tensor] *= panels as isize;
+                }
+            }
+            let lanes = (0..last).map(it).chain([lane]).collect();
+            let loops = [(geometry.lane_role(), panel)].into_iter().chain(others()).collect();
+            Part { start: self.panel.at(start), lanes, loops }
         };
         let boxes = [(0, self.panel.extent, panels), (panels, rest, 1)];
         boxes.into_iter().filter(|&(_, width, panels)| width * panels > 0).map(part).collect()

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::Types;
-use crate::table::{Loop, merge};
+use crate::loops::{Loop, merge};
 
 /// The first operand's place in a triple of strides.
 pub(crate) const A: usize = 0;
@@ -46,7 +46,7 @@ impl Step {
             let strides = [A, B, OUT].map(|it| axis.strides[it].wrapping_mul(types.stored[it].size() as isize));
             let mut it = Loop { extent: axis.extent, strides };
             if it.strides.iter().rev().find(|&&stride| stride != 0).is_some_and(|&stride| stride < 0) {
-                start = crate::table::add(start, it.at(it.extent - 1));
+                start = crate::loops::add(start, it.at(it.extent - 1));
                 it.strides = it.strides.map(isize::wrapping_neg);
             }
             it

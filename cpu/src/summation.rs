@@ -11,6 +11,7 @@ use crate::{Form, Strategy};
 pub(crate) struct Summation {
     /// The summed axes from the fastest: their strides in the step's own `a` and `b`, their extents and their blocks.
     depth: Vec<([isize; 2], usize, usize)>,
+    strands: usize,
     /// Along how many of them the lanes run, if the tiles fold.
     lanes: Option<usize>,
     /// Which of the step's operands are packed, if a block has several summed axes. That decides which of them merge.
@@ -26,9 +27,10 @@ impl Summation {
         let (geometry, order) = (&blocking.geometry, strategy.order());
         let depth = || geometry.dims.iter().filter(|dim| dim.role == Role::Depth);
         let (folds, several_axes) = (geometry.form == Form::Dot, depth().filter(|dim| dim.block > 1).count() > 1);
-        let several_blocks = blocking.count(Role::Depth) > 1;
+        let several_blocks = blocking.count(Role::Depth) > 1 || blocking.strands > 1;
         Self {
             depth: depth().map(|dim| ([A, B].map(|it| dim.strides[order[it]]), dim.extent, dim.block)).collect(),
+            strands: blocking.strands,
             lanes: folds.then_some(geometry.lane_dims),
             packed: (several_axes && !folds).then(|| [A, B].map(|it| blocking.packed[order[it]])),
             levels: several_blocks.then_some((blocking.packed[OUT], blocking.parts, blocking.blocks.fan_in)),

@@ -113,6 +113,8 @@ pub(crate) struct Pass {
     pub(crate) depth: Depth,
     /// The bytes that count of a partial vector.
     pub(crate) partial_bytes: usize,
+    /// Whether an earlier pass has written its outputs, so that it must add to them.
+    pub(crate) adds: bool,
     /// Whether the lanes run along the depth, so that each sum is folded into one element.
     pub(crate) fold: bool,
     /// Whether `a` is all ones, so that its imaginary parts must not meet an infinity.

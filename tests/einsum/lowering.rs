@@ -34,16 +34,36 @@ fn a_sum_over_many_samples_keeps_no_row_for_each() {
     }
 }
 
+/// An operand of a megabyte or more is read in strands, here with rows left over.
+#[test]
+fn a_large_operand_is_read_whole_in_any_order() {
+    let (tall, rows, columns): (&[usize], &[usize], &[usize]) = (&[1237, 115], &[1237], &[115]);
+    let cases = [
+        ("ij->j", vec![tall]),
+        ("ij->i", vec![tall]),
+        ("i,ij->j", vec![rows, tall]),
+        ("ij,j->i", vec![tall, columns]),
+        ("ij,ij->j", vec![tall, tall]),
+        ("ij,ij->i", vec![tall, tall]),
+    ];
+    for (equation, shapes) in cases {
+        let (operands, plan) = (operands(&shapes), Plan::new(&equation.parse().unwrap(), &shapes).unwrap());
+        let expected = plain_loop(equation, &views(&operands));
+        let mut out = expected.clone();
+        plan.accumulate(2.0, &operands, 3.0, &mut out).unwrap();
+        assert_eq!(out, 5.0 * expected, "{equation}");
+    }
+}
+
 /// These steps are long enough for several kernels to take turns.
 #[test]
 fn every_call_gives_the_bits_of_the_first() {
     let a = Array2::from_shape_fn((3000, 300), |(i, j)| ((i * 300 + j) as f32).sin());
     let (b, x) = (a.slice(s![..24, ..]), a.row(7));
-    let calls: [&dyn Fn() -> ArrayD<f32>; 3] = [
-        &|| einsum!("ij,kj->ki", a, b).unwrap().into_dyn(),
-        &|| einsum!("ij,j->i", a, x).unwrap().into_dyn(),
-        &|| einsum!("ij,ij,ij->j", a, a, a).unwrap().into_dyn(),
-    ];
+    let calls: [&dyn Fn() -> ArrayD<f32>; 3] =
+        [&|| einsum!("ij,kj->ki", a, b).unwrap().into_dyn(), &|| einsum!("ij,j->i", a, x).unwrap().into_dyn(), &|| {
+            einsum!("ij,ij,ij->j", a, a, a).unwrap().into_dyn()
+        }];
     for call in calls {
         let first = call();
         assert!((0..25).all(|_| call() == first));

@@ -2,9 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Routine, Simd, real};
-use crate::Update;
-use crate::ahead::Ahead;
+use super::{Simd, enter, real};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -15,17 +13,7 @@ impl Simd for Avx2 {
 
     type Mask = (__m256i, usize);
 
-    #[target_feature(enable = "avx2,fma,f16c")]
-    unsafe fn enter<R: Routine<Self>>(
-        plan: &R::Plan,
-        a: *const u8,
-        b: *const u8,
-        out: *mut u8,
-        update: &Update,
-        ahead: Option<&mut Ahead<'_>>,
-    ) {
-        R::run(plan, a, b, out, update, ahead);
-    }
+    enter!(#[target_feature(enable = "avx2,fma,f16c")]);
 
     #[inline(always)]
     unsafe fn zero() -> Self {

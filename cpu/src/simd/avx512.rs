@@ -2,9 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Routine, Simd, real};
-use crate::Update;
-use crate::ahead::Ahead;
+use super::{Simd, enter, real};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -16,17 +14,7 @@ impl Simd for Avx512 {
 
     type Mask = __mmask16;
 
-    #[target_feature(enable = "avx512f,avx512dq,avx512vl,avx512bw")]
-    unsafe fn enter<R: Routine<Self>>(
-        plan: &R::Plan,
-        a: *const u8,
-        b: *const u8,
-        out: *mut u8,
-        update: &Update,
-        ahead: Option<&mut Ahead<'_>>,
-    ) {
-        R::run(plan, a, b, out, update, ahead);
-    }
+    enter!(#[target_feature(enable = "avx512f,avx512dq,avx512vl,avx512bw")]);
 
     #[inline(always)]
     unsafe fn zero() -> Self {

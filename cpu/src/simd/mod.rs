@@ -27,6 +27,9 @@ pub(crate) const PIECE: usize = 16;
 /// The bytes of the widest register, and of a cache line.
 pub(crate) const LINE: usize = 64;
 
+/// The bytes of the smallest page of memory.
+pub(crate) const PAGE: usize = 4096;
+
 /// A vector register, as bits.
 pub(crate) trait Simd: Copy {
     const BYTES: usize = size_of::<Self>();
@@ -126,6 +129,24 @@ pub(crate) trait Routine<S: Simd> {
 
 /// A compiled [`Routine`].
 pub(crate) type Entry<Plan> = unsafe fn(&Plan, *const u8, *const u8, *mut u8, &Update, Option<&mut Ahead<'_>>);
+
+/// Defines [`Simd::enter`], with the attribute that compiles it for an instruction set.
+macro_rules! enter {
+    ($(#[$attribute:meta])*) => {
+        $(#[$attribute])*
+        unsafe fn enter<R: $crate::simd::Routine<Self>>(
+            plan: &R::Plan,
+            a: *const u8,
+            b: *const u8,
+            out: *mut u8,
+            update: &$crate::Update,
+            ahead: Option<&mut $crate::ahead::Ahead<'_>>,
+        ) {
+            R::run(plan, a, b, out, update, ahead);
+        }
+    };
+}
+use enter;
 
 /// Binds [`Real`] to an instruction set's intrinsics, which work on the register as another type of the same size.
 macro_rules! real {

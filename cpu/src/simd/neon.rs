@@ -3,9 +3,7 @@
 use std::arch::aarch64::*;
 use std::mem::transmute;
 
-use super::{Routine, Simd, load_words, real, store_words};
-use crate::Update;
-use crate::ahead::Ahead;
+use super::{Simd, enter, load_words, real, store_words};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -16,17 +14,7 @@ impl Simd for Neon {
 
     type Mask = usize;
 
-    #[target_feature(enable = "neon")]
-    unsafe fn enter<R: Routine<Self>>(
-        plan: &R::Plan,
-        a: *const u8,
-        b: *const u8,
-        out: *mut u8,
-        update: &Update,
-        ahead: Option<&mut Ahead<'_>>,
-    ) {
-        R::run(plan, a, b, out, update, ahead);
-    }
+    enter!(#[target_feature(enable = "neon")]);
 
     #[inline(always)]
     unsafe fn zero() -> Self {

@@ -2,9 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Routine, Simd, load_words, real, store_words};
-use crate::Update;
-use crate::ahead::Ahead;
+use super::{Simd, enter, load_words, real, store_words};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -16,16 +14,7 @@ impl Simd for Portable {
 
     type Mask = usize;
 
-    unsafe fn enter<R: Routine<Self>>(
-        plan: &R::Plan,
-        a: *const u8,
-        b: *const u8,
-        out: *mut u8,
-        update: &Update,
-        ahead: Option<&mut Ahead<'_>>,
-    ) {
-        R::run(plan, a, b, out, update, ahead);
-    }
+    enter!();
 
     #[inline(always)]
     unsafe fn zero() -> Self {
