@@ -8,15 +8,16 @@ use crate::reference::{operands, plain_loop, views, with_threads};
 /// The samples are a prime number, so the last chunk is shorter than the others.
 #[test]
 fn a_sum_over_many_samples_keeps_no_row_for_each() {
-    const N: usize = 40_009;
-    let cases: [(&str, &[&[usize]]); 3] = [
-        ("ni,n,nj->ij", &[&[N, 4], &[N], &[N, 5]]),
-        ("ni,ni,ni->", &[&[N, 9], &[N, 9], &[N, 9]]),
-        // Steps that come before the chunks, and after them.
-        ("ni,n,ni,ij,jk->k", &[&[N, 8], &[N], &[N, 8], &[8, 2], &[2, 2]]),
+    const N: usize = 150_001;
+    type Case = (&'static str, &'static [&'static [usize]], &'static [[usize; 2]]);
+    let cases: [Case; 2] = [
+        ("ni,ni,ni->", &[&[N, 2], &[N, 2], &[N, 2]], &[[0, 1], [3, 2]]),
+        // One step comes before the chunks, and one after them.
+        ("i,i,ni,nj,ijk->k", &[&[2], &[2], &[N, 2], &[N, 2], &[2, 2, 2]], &[[0, 1], [5, 2], [6, 3], [7, 4]]),
     ];
-    for (equation, shapes) in cases {
-        let (operands, plan) = (operands(shapes), Plan::new(&equation.parse().unwrap(), shapes).unwrap());
+    for (equation, shapes, path) in cases {
+        let plan = Plan::builder(&equation.parse().unwrap(), shapes).path(path).build().unwrap();
+        let operands = operands(shapes);
         let expected = plain_loop(equation, &views(&operands));
         for threads in [1, 3] {
             with_threads(threads, || {
