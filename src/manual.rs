@@ -17,6 +17,7 @@ pages! {
     cuda = "../docs/cuda.md";
     dispatch = "../docs/dispatch.md";
     einsum = "../docs/einsum.md";
+    examples = "../docs/examples.md";
     formats = "../docs/formats.md";
     networks = "../docs/networks.md";
     notation = "../docs/notation.md";
