@@ -142,7 +142,10 @@ proptest! {
     fn a_changed_equation_is_refused_or_means_what_it_says(text in mutated(EQUATIONS, MARKS), seed in 0..50_usize) {
         let equation = match text.parse::<Equation>() {
             Ok(equation) => equation,
-            Err(error) => return Ok(assert!(error.to_string().contains('^'), "{error}")),
+            Err(error) => {
+                assert!(error.to_string().contains('^'), "{error}");
+                return Ok(());
+            }
         };
         assert_eq!(equation.to_string().parse(), Ok(equation.clone()));
         let terms = letters(&text);
