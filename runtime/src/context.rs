@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::execute::memory::Buffer;
+use crate::memory::Buffer;
 use crate::{Error, Tuning};
 
 /// A limit on threads, a [`Tuning`], and scratch memory that lives as long as the value. See [`Call::in_context`](crate::Call::in_context).

@@ -76,3 +76,10 @@ impl From<einfold_dispatch::Error> for Error {
         Self::Tuning { cause: error.to_string() }
     }
 }
+
+#[cfg(feature = "tune")]
+impl From<einfold_tune::Error> for Error {
+    fn from(error: einfold_tune::Error) -> Self {
+        Self::Tuning { cause: error.to_string() }
+    }
+}

@@ -7,7 +7,7 @@ use std::ops::Range;
 use einfold_cpu::Scalar;
 use einfold_planner::{Label, Term};
 
-use crate::lower::{Program, Stage, Work};
+use crate::lower::{Program, Purpose, Stage};
 use crate::{Error, Plan};
 
 /// A longer cell pushes only its own row out of line.
@@ -79,7 +79,7 @@ impl fmt::Display for Explanation<'_> {
 
 impl Explanation<'_> {
     /// The heading, and then each step's tensors, equation, products, elements and kernel.
-    pub(crate) fn rows(&self) -> Vec<(Option<Work>, [String; 5])> {
+    pub(crate) fn rows(&self) -> Vec<(Option<Purpose>, [String; 5])> {
         let (network, path) = (&self.plan.network, self.plan.path());
         let (mut kernels, empty) = (self.kernels(), network.is_empty());
         let spell = |labels: &[Label]| self.plan.equation.spell(&Term { labels: labels.to_vec(), ellipsis: None });
@@ -92,12 +92,12 @@ impl Explanation<'_> {
         let mut terms = Vec::new();
         for operand in 0..network.operands() {
             let mut term = network.axes(operand).to_vec();
-            let kernel = kernels.remove(&Work::Reduce(operand));
+            let kernel = kernels.remove(&Purpose::Reduce(operand));
             if kernel.is_some() || path.is_empty() {
                 let reduced = if path.is_empty() { network.output() } else { network.term(operand) };
                 let equation = format!("{}->{}", spell(&term), spell(reduced));
                 let row = [operand.to_string(), equation, "0".into(), elements(reduced), kernel.unwrap_or_default()];
-                rows.push((Some(Work::Reduce(operand)), row));
+                rows.push((Some(Purpose::Reduce(operand)), row));
                 term = reduced.to_vec();
             }
             terms.push(term);
@@ -118,9 +118,9 @@ impl Explanation<'_> {
                 format!("{},{}->{}", spell(&terms[left]), spell(&terms[right]), spell(labels)),
                 count(products),
                 elements(labels),
-                kernels.remove(&Work::Step(index)).unwrap_or_default(),
+                kernels.remove(&Purpose::Step(index)).unwrap_or_default(),
             ];
-            rows.push((Some(Work::Step(index)), row));
+            rows.push((Some(Purpose::Step(index)), row));
             // The terms after this would have ever more labels.
             if size(&joined).is_none() || (empty && step.products().is_none()) {
                 break;
@@ -130,7 +130,7 @@ impl Explanation<'_> {
         rows
     }
 
-    fn kernels(&self) -> HashMap<Work, String> {
+    fn kernels(&self) -> HashMap<Purpose, String> {
         let mut kernels = HashMap::new();
         if let Ok(program) = self.program {
             describe(program, 0..program.ops.len(), "", &mut kernels);
@@ -140,7 +140,7 @@ impl Explanation<'_> {
     }
 }
 
-fn describe_stages(program: &Program, stages: &[Stage], manner: &str, kernels: &mut HashMap<Work, String>) {
+fn describe_stages(program: &Program, stages: &[Stage], manner: &str, kernels: &mut HashMap<Purpose, String>) {
     for stage in stages {
         match stage {
             Stage::Ops(ops) => describe(program, ops.clone(), manner, kernels),
@@ -157,8 +157,8 @@ fn describe_stages(program: &Program, stages: &[Stage], manner: &str, kernels: &
     }
 }
 
-fn describe(program: &Program, ops: Range<usize>, manner: &str, kernels: &mut HashMap<Work, String>) {
-    kernels.extend(program.ops[ops].iter().map(|op| (op.work, op.kernel.describe() + manner)));
+fn describe(program: &Program, ops: Range<usize>, manner: &str, kernels: &mut HashMap<Purpose, String>) {
+    kernels.extend(program.ops[ops].iter().map(|op| (op.purpose, op.kernel.describe() + manner)));
 }
 
 fn count(count: Option<u128>) -> String {

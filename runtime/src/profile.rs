@@ -8,8 +8,8 @@ use einfold_cpu::{Axis, Scalar, Step};
 use rustc_hash::FxHashMap;
 
 use crate::explain::Explanation;
-use crate::lower::{Op, Work};
-use crate::tuned::rig::Rig;
+use crate::lower::{Op, Purpose};
+use crate::rig::Rig;
 use crate::{Error, Tuning};
 
 /// After the first run, more are made for so long, and the fastest counts.
@@ -46,7 +46,7 @@ pub struct StepProfile {
 
 /// Adds up the kernels' times during a run.
 #[derive(Default)]
-pub(crate) struct Clock(Mutex<FxHashMap<Work, Spent>>);
+pub(crate) struct Clock(Mutex<FxHashMap<Purpose, Spent>>);
 
 #[derive(Default)]
 struct Spent {
@@ -60,7 +60,7 @@ impl Clock {
     #[cold]
     pub(crate) fn add(&self, op: &Op, seat: usize, time: Duration) {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (spent, step) = (all.entry(op.work).or_default(), op.kernel.leader().step());
+        let (spent, step) = (all.entry(op.purpose).or_default(), op.kernel.leader().step());
         spent.seconds.resize(spent.seconds.len().max(seat + 1), 0.0);
         spent.seconds[seat] += time.as_secs_f64();
         // A real times a complex number runs as two real products, each a quarter of a complex one.
@@ -88,14 +88,15 @@ impl Profile {
         }
         let (spent, scalar) = (best.1.0.into_inner().unwrap_or_else(PoisonError::into_inner), explanation.scalar);
         let peak = peak_of_one_thread(scalar)? * threads as f64;
-        let rows = explanation.rows().into_iter().map(|(work, [_, equation, .., kernel])| (work, equation, kernel));
-        let step = |(work, equation, kernel): (Option<Work>, _, _)| {
-            let Spent { seconds, products, bytes } = spent.get(&work?)?;
+        let rows =
+            explanation.rows().into_iter().map(|(purpose, [_, equation, .., kernel])| (purpose, equation, kernel));
+        let step = |(purpose, equation, kernel): (Option<Purpose>, _, _)| {
+            let Spent { seconds, products, bytes } = spent.get(&purpose?)?;
             let seconds = seconds.iter().fold(1e-9, |most, &it| it.max(most));
             let share_of_peak = products / real_products(scalar) / seconds / peak;
             Some(StepProfile { equation, kernel, seconds, share_of_peak, bytes_per_second: bytes / seconds })
         };
-        let gather = (Some(Work::Gather), "adding parts".into(), String::new());
+        let gather = (Some(Purpose::Gather), "adding parts".into(), String::new());
         Ok(Self { steps: rows.chain([gather]).filter_map(step).collect(), seconds: best.0, peak })
     }
 }

@@ -13,7 +13,7 @@ use super::error::failed;
 use super::library::{Libraries, Settings};
 use super::queue::Resources;
 use crate::Error;
-use crate::execute::memory::{Scratch, new_result};
+use crate::memory::{Scratch, new_result};
 
 /// The first driver with all the functions that cudarc calls here.
 const OLDEST_DRIVER: i32 = 11_040;

@@ -1,4 +1,4 @@
-//! Finding the program for a call: in a few slots of its call site or plan, and then in one bounded store.
+//! Where programs are kept: in a few slots of their call site or plan, and then in one bounded store.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};

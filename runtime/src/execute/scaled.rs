@@ -7,10 +7,10 @@ use ndarray::{ArrayD, IxDyn};
 
 use super::cache::Options;
 use super::exponent::{self, times_power_of_two};
-use super::memory::{self, Buffer, Scratch};
 use super::run::with_bases;
 use super::{Request, Source, Tensors};
 use crate::element::{Compute, Exact, Sealed, cast};
+use crate::memory::{self, Buffer, Scratch};
 use crate::operand::{Operand, Operands, Visitor};
 use crate::{Element, Error, result};
 

@@ -18,7 +18,8 @@ use einfold_cpu::Scalar;
 use ndarray::IxDyn;
 
 use crate::element::Compute;
-use crate::execute::{Factors, Request, memory};
+use crate::execute::{Factors, Request};
+use crate::memory;
 use crate::mode::Mode;
 use crate::operand::shape::{Known, MAX_TYPED_RANK, Shapes};
 use crate::operand::{Operand, Operands, Output};

@@ -9,7 +9,7 @@ use super::chunks::Chunking;
 use super::graph::{Graph, Node};
 use super::kernels::Kernels;
 use super::workspace::{Placement, Workspace};
-use super::{Address, Chunks, Kernel, Op, Place, Program, Slices, Stage, Sum, Work, forks};
+use super::{Address, Chunks, Kernel, Op, Place, Program, Purpose, Slices, Stage, Sum, forks};
 use crate::operand::MAX_TUPLE;
 
 /// How many terms are added in a row before their sum moves to the next buffer.
@@ -225,14 +225,14 @@ impl<'a> Emitter<'a> {
         buffers.resize(spans.len(), self.places[result]);
 
         let sum = buffers.last().map(|&top| {
-            let (merges, merge) = (self.ops.len(), Node { a: None, b: result, out: result, work: Work::Gather });
+            let (merges, merge) = (self.ops.len(), Node { a: None, b: result, out: result, purpose: Purpose::Gather });
             for (level, &buffer) in buffers.iter().enumerate() {
                 self.op(graph, &merge, [Place::Zero, buffer, buffers.get(level + 1).copied().unwrap_or(top)]);
             }
             let gather = self.op(graph, &Node { out: output, ..merge }, [Place::Zero, top, Place::Output]);
             Sum { spans, merges, gather, exponents: None }
         });
-        let clear = Node { a: None, b: graph.zero, out: output, work: Work::Clear };
+        let clear = Node { a: None, b: graph.zero, out: output, purpose: Purpose::Clear };
         let clear = self.op(graph, &clear, [Place::Zero, Place::Zero, Place::Output]);
         Slices { each, blocks: graph.blocks, terms: graph.terms, sum, clear, seats }
     }
@@ -287,7 +287,7 @@ impl<'a> Emitter<'a> {
             .map(|tensor| Address { moves: graph.tensors[tensor].moves.as_slice().into(), ..Address::default() });
         let scales = (graph.scaled && out != Place::Output)
             .then(|| (graph.tensors[node.out].storage.scalar, graph.bytes(node.out)));
-        let op = Op { kernel, addresses, last: node.out == self.result, scales, work: node.work };
+        let op = Op { kernel, addresses, last: node.out == self.result, scales, purpose: node.purpose };
         self.ops.push((op, [a, b, out, scratch]));
         self.ops.len() - 1
     }

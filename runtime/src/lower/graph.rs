@@ -4,7 +4,7 @@ use einfold_cpu::{Axis, Scalar, Step, Types};
 use einfold_planner::{Label, Network, Path};
 
 use super::layout::check_size;
-use super::{Layout, Move, Place, Storage, Target, Work};
+use super::{Layout, Move, Place, Purpose, Storage, Target};
 use crate::Error;
 
 #[derive(Clone)]
@@ -76,7 +76,7 @@ pub(super) struct Node {
     pub(super) a: Option<usize>,
     pub(super) b: usize,
     pub(super) out: usize,
-    pub(super) work: Work,
+    pub(super) purpose: Purpose,
 }
 
 impl Node {
@@ -134,7 +134,7 @@ impl Graph {
             zero: network.operands(),
         };
         if network.is_empty() {
-            graph.push(None, graph.zero, &[], Work::Clear)?;
+            graph.push(None, graph.zero, &[], Purpose::Clear)?;
         } else {
             // Only a broadcast view can be this large.
             target.operands.iter().try_for_each(|it| check_size("an operand", it.axes.iter().map(|axis| axis.0)))?;
@@ -142,7 +142,7 @@ impl Graph {
             graph.follow(network, path, &|labels| labels.iter().copied().filter(unsliced).collect())?;
         }
         if graph.gathers() {
-            graph.push(None, graph.tensors.len() - 1, &[], Work::Gather)?;
+            graph.push(None, graph.tensors.len() - 1, &[], Purpose::Gather)?;
         }
         let output = graph.tensors.len() - 1;
         graph.tensors[output] = given(Place::Output, network.output(), target.output);
@@ -165,7 +165,7 @@ impl Graph {
         unsliced: &dyn Fn(&[Label]) -> Vec<Label>,
     ) -> Result<(), Error> {
         if path.steps().is_empty() {
-            self.push(None, 0, &unsliced(network.output()), Work::Reduce(0))?;
+            self.push(None, 0, &unsliced(network.output()), Purpose::Reduce(0))?;
         }
         let mut results = Vec::with_capacity(path.steps().len());
         for (index, step) in network.steps(path.steps()).enumerate() {
@@ -180,17 +180,17 @@ impl Graph {
                 if self.tensors[number].strides.len() == term.len() && copied != Some(number) {
                     return Ok(number);
                 }
-                self.push(None, number, &term, Work::Reduce(number))
+                self.push(None, number, &term, Purpose::Reduce(number))
             });
-            results.push(self.push(Some(a?), b?, &unsliced(&step.labels), Work::Step(index))?);
+            results.push(self.push(Some(a?), b?, &unsliced(&step.labels), Purpose::Step(index))?);
         }
         Ok(())
     }
 
     /// Adds a node, and returns its result.
-    fn push(&mut self, a: Option<usize>, b: usize, labels: &[Label], work: Work) -> Result<usize, Error> {
+    fn push(&mut self, a: Option<usize>, b: usize, labels: &[Label], purpose: Purpose) -> Result<usize, Error> {
         check_size("an intermediate", labels.iter().map(|&label| self.extents[label]))?;
-        let node = Node { a, b, out: self.tensors.len(), work };
+        let node = Node { a, b, out: self.tensors.len(), purpose };
         node.inputs().for_each(|input| self.tensors[input].reader = self.nodes.len());
         let tensor = Tensor::new(None, Storage::plain(self.compute), vec![(0, 0); labels.len()]);
         self.tensors.push(Tensor { varies: node.inputs().any(|input| self.tensors[input].varies), ..tensor });
@@ -235,7 +235,7 @@ impl Graph {
         self.nodes.last_mut().expect("there is a node").out = self.tensors.len();
         self.tensors.push(output);
         let out = std::mem::replace(&mut self.nodes[position].out, part);
-        self.nodes.insert(position + 1, Node { a: None, b: all, out, work: Work::Gather });
+        self.nodes.insert(position + 1, Node { a: None, b: all, out, purpose: Purpose::Gather });
         [part, all]
     }
 

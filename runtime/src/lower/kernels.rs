@@ -11,9 +11,6 @@ use crate::tuned::{Choice, Contest};
 /// How many times the blocks can be halved. They are then a few cache lines.
 const HALVINGS: u32 = 10;
 
-/// For each thread, how much more scratch memory a rival may need than the chosen kernel.
-const RIVAL_SCRATCH: usize = 1 << 20;
-
 /// Tables up to this size are hardly larger than the plainest kernel's, so they are not counted.
 const FREE_TABLE_BYTES: usize = 2 << 10;
 
@@ -116,9 +113,10 @@ impl<'a> Kernels<'a> {
             let choice = (self.most_scratch > 0).then(|| self.chooser.choice(step, threads, times));
             let kernel = fitting(step, choice.as_ref().map(|it| it.strategy), self.most_scratch, self.spare_tables);
             let has_room = |it: &Choice| self.spare_tables / LARGEST_TABLE_BYTES > it.most_rivals;
-            let kernel = match choice.filter(|it| self.most_scratch == usize::MAX && has_room(it)) {
-                Some(choice) => with_rivals(kernel, &choice),
-                None => Kernel::Cpu(kernel),
+            let choice = choice.filter(|it| self.most_scratch == usize::MAX && has_room(it));
+            let kernel = match choice.map_or(Vec::new(), |it| it.rivals_of(&kernel)) {
+                rivals if rivals.is_empty() => Kernel::Cpu(kernel),
+                rivals => Kernel::Contest(Contest::new(kernel, rivals)),
             };
             self.spare_tables = self.spare_tables.saturating_sub(kernel.cpu_kernels().iter().map(counted_tables).sum());
             Arc::new(kernel)
@@ -150,16 +148,6 @@ fn fitting(step: &Step, chosen: Option<Strategy>, most_scratch: usize, most_tabl
 
 fn counted_tables(kernel: &einfold_cpu::Kernel) -> usize {
     kernel.table_bytes().saturating_sub(FREE_TABLE_BYTES)
-}
-
-fn with_rivals(kernel: einfold_cpu::Kernel, choice: &Choice) -> Kernel {
-    let most_scratch = kernel.scratch_bytes() + RIVAL_SCRATCH * kernel.threads();
-    let alike = choice.rivals.iter().filter_map(|&strategy| kernel.alike(strategy));
-    let rivals: Vec<_> = alike.filter(|it| it.scratch_bytes() <= most_scratch).take(choice.most_rivals).collect();
-    match rivals.len() {
-        0 => Kernel::Cpu(kernel),
-        _ => Kernel::Contest(Contest::new([kernel].into_iter().chain(rivals).collect())),
-    }
 }
 
 fn halved(blocks: Blocks, times: u32) -> Blocks {

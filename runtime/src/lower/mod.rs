@@ -21,7 +21,7 @@ use graph::Graph;
 pub(crate) use graph::slice_order;
 pub(crate) use kernels::Kernel;
 pub(crate) use layout::{Layout, Storage};
-pub(crate) use program::{Address, Chunks, Move, Op, Program, Slices, Stage, Sum, Work};
+pub(crate) use program::{Address, Chunks, Move, Op, Program, Purpose, Slices, Stage, Sum};
 
 /// What a program is made for, beside its network and path.
 pub(crate) struct Target<'a> {

@@ -104,7 +104,7 @@ pub(crate) struct Op {
     pub(crate) last: bool,
     /// The type and the bytes of its result, if their exponent is then taken apart.
     pub(crate) scales: Option<(Scalar, usize)>,
-    pub(crate) work: Work,
+    pub(crate) purpose: Purpose,
 }
 
 /// An offset from one of a call's base addresses.
@@ -142,7 +142,7 @@ pub(crate) struct Move {
 
 /// What a kernel is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Work {
+pub(crate) enum Purpose {
     /// Summing the labels that only this operand has, or all that there is to do for a lone operand.
     Reduce(usize),
     /// This step of the path.

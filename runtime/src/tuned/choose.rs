@@ -1,6 +1,6 @@
 //! Which strategy runs a step: the one that was timed fastest on it, or else the one predicted to be.
 
-use einfold_cpu::{Isa, Step, Strategy, Work, shortlist};
+use einfold_cpu::{Costs, Isa, Kernel, Step, Strategy, Work, shortlist};
 use einfold_dispatch::Basis;
 
 use super::Tuning;
@@ -21,21 +21,33 @@ pub(super) const STREAMING_MARGIN: f64 = 0.93;
 /// A strategy that is predicted to take so many times the best one's seconds is no rival to it.
 const RIVAL: f64 = 1.35;
 
-/// Compiling a rival takes about half this many seconds, and a step gets one for each time that it takes so long.
+/// A step gets one rival for each so many of its seconds, of which compiling the rival takes about half.
 const RIVAL_SECONDS: f64 = 5e-5;
 const MOST_RIVALS: usize = 10;
+
+/// For each thread, how much more scratch memory a rival may need than the chosen kernel.
+const RIVAL_SCRATCH: usize = 1 << 20;
 
 /// How a step should run.
 pub(crate) struct Choice {
     pub(crate) strategy: Strategy,
     /// Others that may prove faster in a [`Contest`](super::Contest), the likeliest first, and how many it repays.
-    pub(crate) rivals: Vec<Strategy>,
+    rivals: Vec<Strategy>,
     pub(crate) most_rivals: usize,
 }
 
+impl Choice {
+    /// Those of the rivals that give the same bits as the chosen kernel, compiled.
+    pub(crate) fn rivals_of(&self, chosen: &Kernel) -> Vec<Kernel> {
+        let most_scratch = chosen.scratch_bytes() + RIVAL_SCRATCH * chosen.threads();
+        let alike = self.rivals.iter().filter_map(|&strategy| chosen.alike(strategy));
+        alike.filter(|it| it.scratch_bytes() <= most_scratch).take(self.most_rivals).collect()
+    }
+}
+
 #[derive(Clone, Copy)]
-pub(super) struct Ranked {
-    pub(super) strategy: Strategy,
+pub(crate) struct Ranked {
+    pub(crate) strategy: Strategy,
     work: Work,
     /// As predicted, over the margin that it has to win by.
     seconds: f64,
@@ -49,7 +61,7 @@ impl Tuning {
 
     /// The best strategy on one thread by the fitted model alone, and its seconds.
     pub(crate) fn glance(&self, step: &Step) -> (Strategy, f64) {
-        let (strategy, work) = shortlist(step, Isa::best(), 1, &self.libraries.costs, 1)[0];
+        let (strategy, work) = shortlist(step, Isa::best(), 1, self.costs(), 1)[0];
         (strategy, self.modelled(&work))
     }
 
@@ -82,9 +94,9 @@ impl Tuning {
     }
 
     /// The strategies that a search by prediction meets, the best first. It varies the traffic, and then the blocks.
-    pub(super) fn ranking(&self, step: &Step, threads: usize) -> Vec<Ranked> {
+    pub(crate) fn ranking(&self, step: &Step, threads: usize) -> Vec<Ranked> {
         let rank = |strategy, work, margin| Ranked { strategy, work, seconds: self.predicted(&work) / margin, margin };
-        let listed = shortlist(step, Isa::best(), threads, &self.libraries.costs, LEADERS[0]);
+        let listed = shortlist(step, Isa::best(), threads, self.costs(), LEADERS[0]);
         let mut met: Vec<_> = listed.iter().map(|it| it.0).collect();
         let mut ranked: Vec<_> = listed.into_iter().map(|(strategy, work)| rank(strategy, work, 1.0)).collect();
         for (round, leaders) in LEADERS.into_iter().enumerate() {
@@ -113,12 +125,17 @@ impl Tuning {
 
     /// The model's seconds for a strategy that applies.
     #[cfg(feature = "tune")]
-    pub(super) fn seconds(&self, step: &Step, strategy: &Strategy) -> f64 {
+    pub(crate) fn seconds(&self, step: &Step, strategy: &Strategy) -> f64 {
         self.modelled(&Work::of(step, strategy, Isa::best()))
     }
 
+    /// The fitted seconds of each kind of work.
+    pub(crate) fn costs(&self) -> &Costs {
+        &self.libraries.costs
+    }
+
     fn modelled(&self, work: &Work) -> f64 {
-        work.cost(&self.libraries.costs)
+        work.cost(self.costs())
     }
 
     /// The model's seconds, corrected by the measurements of the most similar work. Those are few and noisy, and half

@@ -35,7 +35,8 @@ pub(crate) struct Contest {
 }
 
 impl Contest {
-    pub(crate) fn new(kernels: Vec<Kernel>) -> Self {
+    pub(crate) fn new(chosen: Kernel, rivals: Vec<Kernel>) -> Self {
+        let kernels: Vec<_> = [chosen].into_iter().chain(rivals).collect();
         let standing = Mutex::new(Standing::new(kernels.len()));
         Self { kernels, running: AtomicUsize::new(0), settled: AtomicBool::new(false), standing }
     }
@@ -49,10 +50,15 @@ impl Contest {
         &self.kernels[self.standing.lock().unwrap_or_else(PoisonError::into_inner).leader]
     }
 
+    /// Whether the leader has no challenger left.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.settled.load(Relaxed)
+    }
+
     /// Gives `run` the kernel whose turn it is.
     pub(crate) fn with_kernel(&self, run: impl FnOnce(&Kernel)) {
         let index = self.running.load(Relaxed);
-        let (kernel, start) = (&self.kernels[index], (!self.settled.load(Relaxed)).then(Instant::now));
+        let (kernel, start) = (&self.kernels[index], (!self.is_settled()).then(Instant::now));
         run(kernel);
         let Some(start) = start else { return };
         let seconds = start.elapsed().as_secs_f64() / if kernel.strategy().streams { STREAMING_MARGIN } else { 1.0 };

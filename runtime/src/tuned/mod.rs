@@ -1,28 +1,15 @@
-//! einfold on itself: the tables that its CPU kernels are chosen by, and the tuning that makes them.
+//! Choosing the CPU's kernels: by tables of measurements, and then by a contest.
 
-#[cfg(feature = "tune")]
-mod audit;
-#[cfg(feature = "tune")]
-mod autotune;
 mod choose;
 mod contest;
-#[cfg(feature = "tune")]
-mod generate;
 mod libraries;
-pub(crate) mod rig;
-mod sections;
-#[cfg(feature = "tune")]
-mod spaces;
+pub(crate) mod sections;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-#[cfg(feature = "tune")]
-pub use audit::Audit;
-#[cfg(feature = "tune")]
-pub use autotune::Autotune;
 use einfold_dispatch::{Accept, Stamp, Table};
 
 use crate::Error;

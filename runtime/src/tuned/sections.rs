@@ -4,21 +4,21 @@ use einfold_cpu::{Costs, Step, Strategy};
 use einfold_dispatch::{self as dispatch, Solution};
 
 /// Kernels' times, with their counts of [`Work`] as the sizes. So a row tells about every strategy that does such work.
-pub(super) const WORK: &str = "cpu work";
+pub(crate) const WORK: &str = "cpu work";
 /// The times of a step alone and shared between two threads. The size is its nanoseconds alone.
-pub(super) const SHARING: &str = "cpu sharing";
+pub(crate) const SHARING: &str = "cpu sharing";
 /// Begins the name of a section with one step's times under named strategies. The size is the number of threads.
 pub(super) const STEP: &str = "cpu step ";
 
-pub(super) fn section_of(step: &Step) -> String {
+pub(crate) fn section_of(step: &Step) -> String {
     format!("{STEP}{step}")
 }
 
 /// The one solution of [`WORK`].
-pub(super) struct AnyKernel(pub(super) Costs);
+pub(crate) struct AnyKernel(pub(crate) Costs);
 
 impl AnyKernel {
-    pub(super) const NAME: &str = "kernel";
+    pub(crate) const NAME: &str = "kernel";
 }
 
 impl Solution for AnyKernel {
@@ -41,7 +41,7 @@ impl Solution for AnyKernel {
 
 /// The solutions of [`SHARING`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Sharing {
+pub(crate) enum Sharing {
     Alone,
     Shared,
 }

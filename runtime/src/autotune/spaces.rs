@@ -3,8 +3,8 @@
 use einfold_cpu::{Blocks, Form, Step, Strategy};
 use einfold_tune::search_space;
 
-use super::Tuning;
-use super::sections::Sharing;
+use crate::Tuning;
+use crate::tuned::sections::Sharing;
 
 /// A step, and which of its strategies are worth timing.
 #[derive(Clone)]

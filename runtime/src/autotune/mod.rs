@@ -1,5 +1,10 @@
 //! Timing the CPU kernels, for the whole machine or for one contraction.
 
+mod audit;
+mod generate;
+mod spaces;
+
+use std::fmt;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
@@ -7,13 +12,13 @@ use einfold_cpu::{Axis, Isa, Scalar, Step, Strategy, Work};
 use einfold_dispatch::{MatchingLibrary, Measurement, Solution, Table};
 use einfold_tune::{Tuner, stats};
 
-use super::rig::{Rig, seconds_each};
-use super::sections::{AnyKernel, SHARING, Sharing, WORK, section_of};
-use super::spaces::{Setting, Subject, Threads};
-use super::{Tuning, generate};
 use crate::lower::Program;
 use crate::mode::{Allows, Mode};
-use crate::{Call, Context, Error, Operands, Plan};
+use crate::rig::{Rig, seconds_each};
+use crate::tuned::sections::{AnyKernel, SHARING, Sharing, WORK, section_of};
+use crate::{Call, Context, Error, Operands, Plan, Tuning};
+pub use audit::Audit;
+use spaces::{Setting, Subject, Threads};
 
 /// How many strategies are timed on a generated step: the predicted best, and then the tuner's own picks.
 const PREDICTED: usize = 4;
@@ -29,12 +34,22 @@ const FINALISTS: usize = 4;
 type Watcher<'a> = Box<dyn FnMut(f64) -> ControlFlow<()> + 'a>;
 
 /// Times einfold's CPU kernels, and gives a [`Table`] for [`Tuning`]. Nothing else should run meanwhile.
+///
+/// ```
+/// use std::time::Duration;
+/// use einfold::{Autotune, Tuning, dispatch::Accept};
+///
+/// // Without `steps` it measures for about three minutes. `table.save(path)` keeps the result.
+/// let table = Autotune::new(Duration::from_secs(300)).steps(1).machine()?;
+/// Tuning::new(&table, Accept::Same)?;
+/// # Ok::<(), einfold::Error>(())
+/// ```
 #[must_use]
 pub struct Autotune<'a> {
     time: Duration,
-    pub(super) seed: u64,
-    pub(super) steps: usize,
-    pub(super) context: Option<&'a Context>,
+    seed: u64,
+    steps: usize,
+    context: Option<&'a Context>,
     watcher: Option<Watcher<'a>>,
     started: Instant,
     stopped: bool,
@@ -206,15 +221,22 @@ impl<'a> Autotune<'a> {
         Ok(timed)
     }
 
-    pub(super) fn goes_on(&mut self, done: f64) -> bool {
+    fn goes_on(&mut self, done: f64) -> bool {
         let done = done.max(self.started.elapsed().div_duration_f64(self.time)).min(1.0);
         self.stopped |= self.watcher.as_mut().is_some_and(|watcher| watcher(done).is_break());
         !self.stopped && self.started.elapsed() < self.time
     }
 }
 
+impl fmt::Debug for Autotune<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { time, seed, steps, .. } = self;
+        f.debug_struct("Autotune").field("time", time).field("seed", seed).field("steps", steps).finish_non_exhaustive()
+    }
+}
+
 /// Times strategies in turns, and keeps each one's least. That spreads any drift of the machine over all.
-pub(super) fn retime(rig: &mut Rig<'_>, timed: &mut [(Strategy, f64)], rounds: usize) -> Result<(), Error> {
+fn retime(rig: &mut Rig<'_>, timed: &mut [(Strategy, f64)], rounds: usize) -> Result<(), Error> {
     for _ in 0..rounds {
         for (strategy, seconds) in &mut *timed {
             *seconds = seconds.min(rig.time(*strategy, 2)?);
@@ -228,7 +250,7 @@ pub(super) fn retime(rig: &mut Rig<'_>, timed: &mut [(Strategy, f64)], rounds: u
 fn level(steps: Vec<Vec<Measurement>>, tuning: &Tuning) -> Result<Vec<Measurement>, Error> {
     let mut rows = steps.concat();
     for _ in 0..4 {
-        let library = MatchingLibrary::new(vec![AnyKernel(tuning.libraries.costs)], std::mem::take(&mut rows))?;
+        let library = MatchingLibrary::new(vec![AnyKernel(*tuning.costs())], std::mem::take(&mut rows))?;
         for step in &steps {
             let ratios: Vec<_> = step.iter().map(|row| library.modelled(0, &row.sizes) / row.seconds).collect();
             let scale = stats::median(&ratios).unwrap_or(1.0);
@@ -260,10 +282,4 @@ fn sharing(tuning: &Tuning) -> Result<Vec<Measurement>, Error> {
         rows.extend(run.trials().iter().map(|it| Measurement::new(size, it.config.sharing.name(), it.cost)));
     }
     Ok(rows)
-}
-
-impl From<einfold_tune::Error> for Error {
-    fn from(error: einfold_tune::Error) -> Self {
-        Self::Tuning { cause: error.to_string() }
-    }
 }
