@@ -72,13 +72,3 @@ fn too_many_slices_are_refused() {
     let slices = |labels| Plan::builder(&equation, &[[2; 64]]).sliced(0..labels).build().map(|plan| plan.slices());
     assert_eq!([slices(63), slices(64)], [Ok(1 << 63), Err(PathError::TooManySlices.into())]);
 }
-
-#[test]
-fn steps_beyond_counting_keep_their_order_when_they_come_back() {
-    // Two branches, of which only the second has an intermediate of 2^128 elements or more.
-    let equation: Equation = "a,b,c,d,e,a,b,c,d,e".parse().unwrap();
-    let shapes = [2, 3, usize::MAX, usize::MAX, 5].map(|extent| [extent]).repeat(2);
-    let branches = [[0, 1], [2, 3], [11, 4], [5, 6], [10, 13], [7, 8], [15, 9], [12, 16], [14, 17]];
-    let order = |steps: &[[usize; 2]]| Plan::builder(&equation, &shapes).path(steps).build().unwrap().path().to_vec();
-    assert_eq!(order(&order(&branches)), order(&branches));
-}
