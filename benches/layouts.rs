@@ -11,12 +11,14 @@ use ndarray::{ArrayD, ArrayViewD, Axis, ShapeBuilder, Slice};
 type Shapes = &'static [&'static [usize]];
 
 /// A name, the equation twice, its shapes, and the long label's extent.
-const KINDS: [(&str, Einsum, &str, Shapes, usize); 5] = [
+const KINDS: [(&str, Einsum, &str, Shapes, usize); 7] = [
     ("product", einsum!("ij,jk->ik").erase(), "ij,jk->ik", &[&[0, 150], &[150, 170]], 300),
     ("tiny batch", einsum!("nij,nj->ni").erase(), "nij,nj->ni", &[&[0, 5, 5], &[0, 5]], 40_000),
     ("transpose", einsum!("abc->cab").erase(), "abc->cab", &[&[0, 70, 90]], 200),
     ("high rank", einsum!("aebf,fce->cba").erase(), "aebf,fce->cba", &[&[0, 14, 22, 18], &[18, 20, 14]], 200),
     ("chunked", einsum!("eij,ai,bj->eab").erase(), "eij,ai,bj->eab", &[&[0, 9, 9], &[12, 9], &[12, 9]], 10_000),
+    ("column sums", einsum!("ij->j").erase(), "ij->j", &[&[0, 90]], 20_000),
+    ("covariance", einsum!("ni,n,nj->ij").erase(), "ni,n,nj->ij", &[&[0, 10], &[0], &[0, 12]], 50_000),
 ];
 
 fn views<'a>(arrays: &'a [ArrayD<f64>], cut: impl Fn(&mut ArrayViewD<'a, f64>)) -> Vec<ArrayViewD<'a, f64>> {
