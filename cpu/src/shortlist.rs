@@ -66,7 +66,7 @@ pub fn shortlist(step: &Step, isa: Isa, threads: usize, costs: &Costs, count: us
             open.insert(place, Candidate { least, strategy, geometry: Some(geometry) });
         }
     }
-    let most = margin * found[0].0;
+    let most = found[0].0.max(margin * found[0].0);
     found.retain(|it| it.0 <= most || most.is_nan());
     found.into_iter().map(|(_, strategy, work)| (strategy, work)).collect()
 }

@@ -133,6 +133,11 @@ impl Work {
         self.0.iter().zip(costs).map(|(count, cost)| count * cost).sum()
     }
 
+    /// What its tiles' innermost loops cost, if they never wait for memory.
+    pub fn arithmetic_cost(&self, costs: &Costs) -> f64 {
+        [Kind::Product, Kind::Extra, Kind::Load].into_iter().map(|kind| self[kind] * costs[kind as usize]).sum()
+    }
+
     /// The work on one thread if the whole step were one block, which is about the least for any blocks.
     pub(crate) fn least(geometry: &Geometry, packed: [bool; 3]) -> Self {
         let mut work = Self([0.0; _]);

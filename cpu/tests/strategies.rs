@@ -77,14 +77,16 @@ fn cases() -> impl Strategy<Value = Case> {
         }
         axes
     });
-    let tiny = (1..20_usize, 2..5_usize, 4..200_usize, 6..12_u32).prop_map(|(depth, fan_in, run_bytes, bits)| Blocks {
-        depth,
-        fan_in,
-        run_bytes,
-        near_bytes: 1 << bits,
-        middle_bytes: 3 << bits,
-        far_bytes: 8 << bits,
-    });
+    let tiny = (prop_oneof![3 => 1..20_usize, 1 => 20..100_usize], 2..5_usize, 4..200_usize, 6..12_u32).prop_map(
+        |(depth, fan_in, run_bytes, bits)| Blocks {
+            depth,
+            fan_in,
+            run_bytes,
+            near_bytes: 1 << bits,
+            middle_bytes: 3 << bits,
+            far_bytes: 8 << bits,
+        },
+    );
     let blocks = prop_oneof![Just(Blocks::default()), tiny];
     (axes, prop::bool::weighted(0.25), any::<[bool; 4]>(), blocks, select(vec![1, 1, 2, 3, 7]), 1..=2_i8, 0..=2_i8)
         .prop_map(|(axes, unary, [a_bar, b_bar, fetches, streams], blocks, threads, alpha, beta)| Case {

@@ -65,7 +65,7 @@ impl Kernel {
         Some(Self::compile(step, strategy, isa, &Blocking::of(step, &strategy, isa)?))
     }
 
-    /// The same step under another strategy, if that applies and gives the same bits for all values.
+    /// The same step under another strategy, if that applies and gives the same bits, but for a NaN's sign and payload.
     pub fn alike(&self, strategy: Strategy) -> Option<Self> {
         let blocking = Blocking::of(&self.step, &strategy, self.isa)?;
         let other = (Summation::of(&blocking, &strategy) == self.summation)

@@ -21,11 +21,15 @@ pub(super) const STREAMING_MARGIN: f64 = 0.93;
 /// A strategy that is predicted to take so many times the best one's seconds is no rival to it.
 const RIVAL: f64 = 1.35;
 
+/// If arithmetic takes this share of a step's time, a rival could gain less than the timings' noise.
+const NEAR_PEAK: f64 = 0.88;
+
 /// A step gets one rival for each so many of its seconds, of which compiling the rival takes about half.
 const RIVAL_SECONDS: f64 = 5e-5;
 const MOST_RIVALS: usize = 10;
 
-/// For each thread, how much more scratch memory a rival may need than the chosen kernel.
+/// For each thread, how much more scratch memory a rival may need than the chosen kernel. In all it is no more than a quarter
+/// of the step's tensors.
 const RIVAL_SCRATCH: usize = 1 << 20;
 
 /// How a step should run.
@@ -39,7 +43,8 @@ pub(crate) struct Choice {
 impl Choice {
     /// Those of the rivals that give the same bits as the chosen kernel, compiled.
     pub(crate) fn rivals_of(&self, chosen: &Kernel) -> Vec<Kernel> {
-        let most_scratch = chosen.scratch_bytes() + RIVAL_SCRATCH * chosen.threads();
+        let step_bytes = (0..3).map(|tensor| chosen.step().bytes(tensor)).sum::<f64>() as usize;
+        let most_scratch = chosen.scratch_bytes() + (RIVAL_SCRATCH * chosen.threads()).min(step_bytes / 4);
         let alike = self.rivals.iter().filter_map(|&strategy| chosen.alike(strategy));
         alike.filter(|it| it.scratch_bytes() <= most_scratch).take(self.most_rivals).collect()
     }
@@ -83,6 +88,9 @@ impl Tuning {
         }
         let ranking = self.ranking(step, threads);
         let Ranked { strategy, work, seconds: least, .. } = ranking[0];
+        if work.arithmetic_cost(self.costs()) > NEAR_PEAK * self.modelled(&work) {
+            return alone(strategy);
+        }
         // What fetching and streaming gain is the hardest to predict, so those rivals come first.
         let same_but_traffic = |it: &Strategy| Strategy { fetches: it.fetches, streams: it.streams, ..strategy } == *it;
         let fetching = Strategy { fetches: !strategy.fetches, ..strategy };
