@@ -67,6 +67,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     assert!(scratch <= result.max(8 << 20), "the scratch memory is larger than the result");
 
     let entries = |matrix: Stiffness| matrix.into_iter().flatten().flatten().flatten();
+    assert!(stiffness.par_iter().all(|it| entries(*it).all(f64::is_finite)), "an element was not written");
     for e in (0..elements).rev().step_by(101) {
         let expected = by_hand(&weights[e], &gradients[e], &c);
         assert!(

@@ -58,6 +58,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             if c == expected { Ok(seconds) } else { Err("the result is wrong") }
         },
     )?;
+    assert!(run.failures().is_empty(), "a tiling gave a wrong result");
 
     let report = run.report();
     fs::write(folder.join("report.html"), report.html())?;

@@ -1,5 +1,5 @@
-//! An amplitude of a random quantum circuit: as a tensor network, again in a sixteenth of the memory, and from a state
-//! vector.
+//! An amplitude of a random quantum circuit: as a tensor network, again in a sixteenth of the memory or the least that
+//! compiling allows, and from a state vector.
 //!
 //! `cargo run --release --example circuit [ROWS COLUMNS CYCLES]`
 
@@ -55,6 +55,7 @@ fn evaluate(name: &str, plan: &Plan, tensors: &[ArrayD<Complex64>]) -> Result<Co
     println!(
         "{name:>12}: {amplitude:.12e} in {time:.2?}, {products:.2e} products, peak {stated} bytes, measured {peak}"
     );
+    assert!(plan.memory_limit().is_none_or(|limit| peak <= limit), "the call passed its limit");
     Ok(amplitude)
 }
 

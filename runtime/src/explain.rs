@@ -71,8 +71,7 @@ impl fmt::Display for Explanation<'_> {
             program.architecture(),
             bytes(workspace)
         )?;
-        let result = program.output_elements * self.result.size();
-        write!(f, "peak {} bytes, with the result", bytes(workspace.saturating_add(result)))?;
+        write!(f, "peak {} bytes, with the result", bytes(program.peak_bytes(self.result)))?;
         plan.memory_limit().map_or(Ok(()), |limit| write!(f, "; limit {}", bytes(limit)))
     }
 }

@@ -8,17 +8,23 @@ use crate::reference::{operands, plain_loop, views, with_threads};
 /// The samples are a prime number, so the last chunk is shorter than the others.
 #[test]
 fn a_sum_over_many_samples_keeps_no_row_for_each() {
-    const N: usize = 150_001;
-    type Case = (&'static str, &'static [&'static [usize]], &'static [[usize; 2]]);
+    const N: usize = 200_003;
+    type Case = (&'static str, &'static [&'static [usize]], &'static [[usize; 2]], &'static [&'static str]);
     let cases: [Case; 2] = [
-        ("ni,ni,ni->", &[&[N, 2], &[N, 2], &[N, 2]], &[[0, 1], [3, 2]]),
+        ("ni,ni,ni->", &[&[N, 6], &[N, 6], &[N, 6]], &[[0, 1], [3, 2]], &["ni,ni->ni", "ni,ni->"]),
         // One step comes before the chunks, and one after them.
-        ("i,i,ni,nj,ijk->k", &[&[2], &[2], &[N, 2], &[N, 2], &[2, 2, 2]], &[[0, 1], [5, 2], [6, 3], [7, 4]]),
+        (
+            "i,i,ni,nj,ijk->k",
+            &[&[6], &[6], &[N, 6], &[N, 3], &[6, 3, 2]],
+            &[[0, 1], [5, 2], [6, 3], [7, 4]],
+            &["i,i->i", "i,ni->ni", "ni,nj->ij", "ij,ijk->k"],
+        ),
     ];
-    for (equation, shapes, path) in cases {
+    for (equation, shapes, path, steps) in cases {
         let plan = Plan::builder(&equation.parse().unwrap(), shapes).path(path).build().unwrap();
         let operands = operands(shapes);
-        let expected = plain_loop(equation, &views(&operands));
+        let step = |so_far, (step, next): (&&str, _)| einsum(step, (&so_far, next)).unwrap();
+        let expected = steps.iter().zip(&operands[1..]).fold(operands[0].clone(), step);
         for threads in [1, 3] {
             with_threads(threads, || {
                 let explained = plan.call().explain(&operands).unwrap();

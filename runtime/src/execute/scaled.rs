@@ -22,12 +22,9 @@ impl Request<'_> {
         let options = Options { scaled: exponent::is_carried_for(C::SCALAR), ..self.options_for_new::<C, C>() };
         let mut shared = None;
         let program = self.program(&Tensors::without_output(operands), options, &mut shared)?;
-        let mut scratch = Scratch::new(self.context);
-        let (mut elements, workspace) =
-            memory::new_result::<C>(program.output_elements, program.workspace_bytes, &mut scratch)?;
 
         let limit = if let Source::Plan(plan, _) = self.source { plan.memory_limit() } else { None };
-        let taken = program.workspace_bytes + program.held_bytes() + program.output_elements * size_of::<C>();
+        let taken = program.peak_bytes(C::SCALAR).saturating_add(program.held_bytes());
         let equation = self.source.equation()?;
         let mut copier = Copier {
             compute: C::SCALAR,
@@ -41,6 +38,10 @@ impl Request<'_> {
         }
         let copies = copier.copies.into_iter().collect::<Result<Vec<_>, _>>()?;
 
+        // The copies are written by now, so the check of what is free counts them.
+        let mut scratch = Scratch::new(self.context);
+        let (mut elements, workspace) =
+            memory::new_result::<C>(program.output_elements, program.workspace_bytes, &mut scratch)?;
         // SAFETY: the program is for these operands and a row-major result, all of whose elements it writes. A copy has
         // the type and the strides of its operand, and every element that the program reads.
         let exponent = unsafe {
@@ -163,7 +164,8 @@ impl Copier<'_> {
     }
 }
 
-/// Leaves one axis for each label, and returns how many elements these have.
+/// Leaves one axis for each label, and returns how many elements these have. Lowering takes the same diagonals, so a
+/// program reads no other element.
 fn take_diagonals(axes: &mut Vec<Axis>, term: &Term) -> usize {
     let (before, after) = term.labels.split_at(term.ellipsis.unwrap_or(term.labels.len()));
     axes.iter_mut().zip(before).for_each(|(axis, &label)| axis.label = Some(label));

@@ -49,11 +49,6 @@ impl Target<'_> {
         #[cfg(not(feature = "cuda"))]
         true
     }
-
-    /// The bytes of the result and of a program's workspace.
-    pub(crate) fn peak_bytes(&self, program: &Program) -> usize {
-        program.workspace_bytes.saturating_add(program.output_elements * self.output.storage.scalar.size())
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,11 +76,11 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
     // A GPU needs whole steps to be filled.
     let chunked = target.is_for_cpu().then(|| chunks::choose(&graph, &mut chooser, cycles, threads)).flatten();
 
-    let limit = target.limit.unwrap_or(usize::MAX);
+    let (limit, result) = (target.limit.unwrap_or(usize::MAX), target.output.storage.scalar);
     // The other half of what is spare is for gaps, and for what lowering itself holds.
     let spare = target.limit.map_or(usize::MAX, |limit| {
         let least = emit(network, &graph, None, Room::LEAST, &mut chooser);
-        limit.saturating_sub(target.peak_bytes(&least)).saturating_sub(least.held_bytes()) / 2
+        limit.saturating_sub(least.peak_bytes(result)).saturating_sub(least.held_bytes()) / 2
     });
     let room = Room { threads, loops: true, forks: true, scratch: usize::MAX, tables: spare / 2 };
     let rooms = [
@@ -102,7 +97,7 @@ pub(crate) fn lower(network: &Network, path: &Path, target: &Target<'_>) -> Resu
             Some((chunk, chunking)) => emit(network, chunk, Some(*chunking), room, &mut chooser),
             None => emit(network, &graph, None, room, &mut chooser),
         };
-        needed = target.peak_bytes(&program);
+        needed = program.peak_bytes(result);
         // Building a plan has left room for the last one's tables.
         let own = if room == Room::LEAST { 0 } else { program.held_bytes() };
         if needed.saturating_add(own) <= limit {

@@ -29,6 +29,11 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// The bytes of its workspace and of a result of this type, or `usize::MAX` if they are more.
+    pub(crate) fn peak_bytes(&self, result: Scalar) -> usize {
+        self.workspace_bytes.saturating_add(self.output_elements * result.size())
+    }
+
     /// A bound on the memory that it holds, with its key and with what [`own_bytes`](Self::own_bytes) leaves out.
     pub(crate) fn held_bytes(&self) -> usize {
         2 * self.own_bytes + 256 * self.ops.len() + 4096

@@ -59,7 +59,7 @@ impl Memory {
 
     /// The bytes of a program's result and workspace.
     pub(super) fn peak_bytes(self, program: &Program) -> Option<usize> {
-        program.workspace_bytes.checked_add(program.output_elements * self.element.size())
+        Some(program.peak_bytes(self.element)).filter(|&bytes| bytes < usize::MAX)
     }
 
     /// The path's program that takes least memory, or `None` if an intermediate is too large to address.

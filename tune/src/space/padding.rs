@@ -15,6 +15,9 @@ const DRAWS: usize = 20_000;
 const FEWER_DRAWS: usize = 400;
 const MISSES: usize = 200;
 
+/// After so many picks have found nothing, the search ends.
+const MOST_MISSES: usize = 10_000;
+
 /// The most missing values of an axis that are tried in a pick.
 const TRIES: usize = 32;
 
@@ -64,7 +67,7 @@ impl Domain {
         let mut missing = self.wanted(axes, rng);
         design.iter().for_each(|point| missing.cover(point));
         let (mut added, mut misses) = (Vec::new(), 0);
-        while added.len() < budget {
+        while added.len() < budget && misses < MOST_MISSES {
             // The axis that lacks most decides how many points it takes, so each pick serves it.
             let Some(axis) = (0..self.axes.len())
                 .filter(|&it| !missing.queues[it].is_empty())
