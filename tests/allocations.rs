@@ -97,16 +97,15 @@ fn a_first_call_stays_within_the_memory_limit() {
     let shapes: [&[usize]; 5] = [&[600, 20], &[600, 20], &[600, 20], &[600, 20], &[600, 600, 2]];
     let builder = Plan::builder(&equation, &shapes).path(&[[0, 1], [2, 3], [5, 6], [7, 4]]).element::<f32>();
     let operands = shapes.map(ArrayD::<f32>::ones);
-    let measure = |plan: &Plan| {
-        let (context, mut out) = (Context::new(), ArrayD::zeros(vec![2]));
-        BYTES.set([0; 2]);
-        plan.call().in_context(&context).eval_into(&operands, &mut out).unwrap();
-        let peak = BYTES.get()[1] as usize;
-        assert!((out[[1]] / 144e6 - 1.0).abs() < 1e-5 && peak >= plan.peak_bytes().unwrap() - 8);
-        peak
-    };
-    let limit = measure(&builder.clone().build().unwrap()) / 16;
-    assert!(measure(&builder.memory_limit(limit).build().unwrap()) <= limit);
+    // A quarter of one intermediate.
+    let limit = 600 * 600;
+    let plan = builder.memory_limit(limit).build().unwrap();
+    let (context, mut out) = (Context::new(), ArrayD::zeros(vec![2]));
+    BYTES.set([0; 2]);
+    plan.call().in_context(&context).eval_into(&operands, &mut out).unwrap();
+    let peak = BYTES.get()[1] as usize;
+    assert!((out[[1]] / 144e6 - 1.0).abs() < 1e-5);
+    assert!(plan.slices() > 1 && (plan.peak_bytes().unwrap() - 8..=limit).contains(&peak), "{peak} bytes for {plan}");
 }
 
 #[test]

@@ -85,7 +85,10 @@ fn labels(graph: &Graph) -> impl Iterator<Item = (usize, Label, usize)> {
         }
     }
     let worthwhile = |&label: &Label| largest[label] / 2 > CHUNK_BYTES[0].max(sums[label].saturating_mul(PART_RATIO));
-    let mut labels: Vec<_> = (0..largest.len()).filter(worthwhile).collect();
+    // To cut a sum whose every term is beyond the caches is slicing, which is for a memory limit to ask.
+    let cached =
+        |&label: &Label| sums[label] == 0 || largest[label] <= LARGE_BYTES.saturating_mul(graph.extents[label]);
+    let mut labels: Vec<_> = (0..largest.len()).filter(worthwhile).filter(cached).collect();
     labels.sort_unstable_by_key(|&label| Reverse((largest[label], sums[label] == 0, graph.extents[label], label)));
     labels.into_iter().take(LABELS).map(move |label| (largest[label], label, sums[label]))
 }
