@@ -218,6 +218,10 @@ impl Geometry {
             let panel = if self.lane_role() == Role::Column { self.tile[1] * width } else { width };
             let fills = |&count: &usize| 16 * (inner * count).next_multiple_of(panel) <= 17 * inner * count;
             let grain = (panel.div_ceil(inner)..extent).find(fills).unwrap_or(extent);
+            // A last panel of less than a vector runs at half speed. Beside few others, the lanes had better be one run,
+            // whose last vector overlaps.
+            let sliver = (1..width).contains(&(extent % grain * inner)) && self.overlaps(extent * inner);
+            let grain = if sliver && extent < 4 * grain { extent } else { grain };
             (self.dims[last].block, self.dims[last].grain) = (grain, grain);
         }
         for index in self.lane_dims..self.dims.len() {
