@@ -37,7 +37,7 @@ pub(crate) struct Contest {
 impl Contest {
     pub(crate) fn new(chosen: Kernel, rivals: Vec<Kernel>) -> Self {
         let kernels: Vec<_> = [chosen].into_iter().chain(rivals).collect();
-        let standing = Mutex::new(Standing::new(kernels.len()));
+        let standing = Mutex::new(Standing::new(kernels.iter().map(|it| it.strategy().streams).collect()));
         Self { kernels, running: AtomicUsize::new(0), settled: AtomicBool::new(false), standing }
     }
 
@@ -78,6 +78,9 @@ struct Standing {
     /// It never grows, so nothing is allocated.
     challengers: VecDeque<usize>,
     chances: Vec<u8>,
+    /// Whether each kernel writes past the caches, and whether the last run did.
+    streams: Vec<bool>,
+    streamed: bool,
     running: usize,
     /// The turns that are over, and the seconds and runs of this one.
     turns: usize,
@@ -86,13 +89,16 @@ struct Standing {
 }
 
 impl Standing {
-    fn new(kernels: usize) -> Self {
+    fn new(streams: Vec<bool>) -> Self {
+        let (kernels, streamed) = (streams.len(), streams[0]);
         let (challengers, chances) = ((1..kernels).collect(), vec![CHANCES; kernels]);
         Self {
             leader: 0,
             latest: [f64::INFINITY; 2],
             challengers,
             chances,
+            streams,
+            streamed,
             running: 0,
             turns: 0,
             seconds: 0.0,
@@ -107,6 +113,10 @@ impl Standing {
     fn record(&mut self, kernel: usize, seconds: f64) {
         // Another thread has ended that turn.
         if kernel != self.running {
+            return;
+        }
+        // Cached stores leave their cost to the next run, so the first after a change in this says nothing of its own kernel.
+        if std::mem::replace(&mut self.streamed, self.streams[kernel]) != self.streamed {
             return;
         }
         (self.seconds, self.runs) = (self.seconds + seconds, self.runs + 1);
@@ -144,8 +154,8 @@ mod tests {
     use super::*;
 
     /// The winner, and how often each kernel ran, if `seconds(kernel, run)` is what a run takes.
-    fn play<const N: usize>(seconds: impl Fn(usize, usize) -> f64) -> (usize, [usize; N]) {
-        let (mut standing, mut runs) = (Standing::new(N), [0; N]);
+    fn play<const N: usize>(streams: [bool; N], mut seconds: impl FnMut(usize, usize) -> f64) -> (usize, [usize; N]) {
+        let (mut standing, mut runs) = (Standing::new(streams.into()), [0; N]);
         for run in 0..10_000 {
             if standing.is_settled() {
                 return (standing.leader, runs);
@@ -158,23 +168,30 @@ mod tests {
 
     #[test]
     fn the_fastest_wins_and_a_slow_one_runs_once() {
-        let (winner, runs) = play::<4>(|kernel, _| [10e-3, 14e-3, 7e-3, 9e-3][kernel]);
+        let (winner, runs) = play([false; 4], |kernel, _| [10e-3, 14e-3, 7e-3, 9e-3][kernel]);
         assert_eq!((winner, runs[1], runs[3]), (2, 1, 1));
     }
 
     #[test]
     fn the_tables_choice_keeps_a_tie() {
-        assert_eq!(play::<3>(|kernel, _| [1e-5, 0.99e-5, 1.01e-5][kernel]).0, 0);
+        assert_eq!(play([false; 3], |kernel, _| [1e-5, 0.99e-5, 1.01e-5][kernel]).0, 0);
     }
 
     #[test]
     fn a_disturbed_leader_comes_back() {
-        assert_eq!(play::<3>(|kernel, run| if run < 3 { 50e-3 } else { [10e-3, 12e-3, 13e-3][kernel] }).0, 0);
+        assert_eq!(play([false; 3], |kernel, run| if run < 3 { 50e-3 } else { [10e-3, 12e-3, 13e-3][kernel] }).0, 0);
+    }
+
+    #[test]
+    fn a_kernel_does_not_pay_for_the_stores_of_another() {
+        let mut last = 0;
+        let seconds = |kernel: usize, _| [6e-3, 8e-3][kernel] + [7e-3, 0.0][std::mem::replace(&mut last, kernel)];
+        assert_eq!(play([false, true], seconds).0, 1);
     }
 
     #[test]
     fn it_ends_although_every_run_is_faster_than_the_last() {
-        let (_, runs) = play::<5>(|_, run| 0.9_f64.powi(run as i32));
+        let (_, runs) = play([false; 5], |_, run| 0.9_f64.powi(run as i32));
         assert!(runs.iter().sum::<usize>() <= OPENING_TURNS + 2 * 5 * usize::from(CHANCES));
     }
 }
