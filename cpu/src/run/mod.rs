@@ -2,5 +2,6 @@
 
 mod blocks;
 pub(crate) mod kernel;
+mod placement;
 pub(crate) mod pool;
 pub(crate) mod team;

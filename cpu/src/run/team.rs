@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+use super::placement::spawn_on_another_core;
 use super::pool::available_threads;
 
 /// Jobs that follow each other within this time form a *burst*. It is about twice what waking a sleeping thread costs.
@@ -149,7 +150,7 @@ impl Team {
         let summoned = &self.workers[number].summoned;
         if !summoned.load(SeqCst) && available_threads() > 1 && !summoned.swap(true, SeqCst) {
             let team = Arc::clone(self);
-            rayon::spawn(move || team.help(number));
+            spawn_on_another_core(move || team.help(number));
         }
     }
 
