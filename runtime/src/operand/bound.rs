@@ -4,8 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Operand;
-use crate::backend::Device;
+use super::{Operand, pass_on};
 
 /// How many sets of derived tensors a bound operand keeps. The least recently used goes first.
 const KEPT: usize = 8;
@@ -113,33 +112,7 @@ impl Binding {
 // SAFETY: the operand makes the promises.
 #[diagnostic::do_not_recommend]
 unsafe impl<O: Operand> Operand for Bound<O> {
-    type Element = O::Element;
-    type Shape = O::Shape;
-
-    #[inline]
-    fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
-        self.operand.axes()
-    }
-
-    #[inline]
-    fn origin(&self) -> *const O::Element {
-        self.operand.origin()
-    }
-
-    #[inline]
-    fn is_conjugated(&self) -> bool {
-        self.operand.is_conjugated()
-    }
-
-    #[inline]
-    fn is_column(&self) -> bool {
-        self.operand.is_column()
-    }
-
-    #[inline]
-    fn device(&self) -> Option<&Device> {
-        self.operand.device()
-    }
+    pass_on!(O, |this| &this.operand, is_conjugated);
 
     #[inline]
     fn binding(&self) -> Option<&Binding> {

@@ -1,6 +1,6 @@
 //! Conjugation as a flag.
 
-use super::Operand;
+use super::{Operand, pass_on};
 
 /// An operand that may be read as its complex conjugate. See [`conj`].
 #[derive(Clone, Copy, Debug)]
@@ -31,36 +31,10 @@ pub fn conj_if<O: Operand>(conjugated: bool, operand: O) -> Conj<O> {
 // SAFETY: the operand makes the promises.
 #[diagnostic::do_not_recommend]
 unsafe impl<O: Operand> Operand for Conj<O> {
-    type Element = O::Element;
-    type Shape = O::Shape;
-
-    #[inline]
-    fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
-        self.operand.axes()
-    }
-
-    #[inline]
-    fn origin(&self) -> *const O::Element {
-        self.operand.origin()
-    }
+    pass_on!(O, |this| &this.operand, binding);
 
     #[inline]
     fn is_conjugated(&self) -> bool {
         self.conjugated != self.operand.is_conjugated()
-    }
-
-    #[inline]
-    fn is_column(&self) -> bool {
-        self.operand.is_column()
-    }
-
-    #[inline]
-    fn device(&self) -> Option<&crate::backend::Device> {
-        self.operand.device()
-    }
-
-    #[inline]
-    fn binding(&self) -> Option<&super::Binding> {
-        self.operand.binding()
     }
 }

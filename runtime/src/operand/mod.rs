@@ -160,44 +160,37 @@ pub unsafe trait Output: Operand {
     fn origin_mut(&mut self) -> *mut Self::Element;
 }
 
+/// The items of an [`Operand`] that asks the one inside it. It passes on `is_conjugated` and `binding` if they are named.
+macro_rules! pass_on {
+    (@is_conjugated $($inner:tt)*) => { $crate::operand::pass_on!(@@ is_conjugated -> bool, $($inner)*); };
+    (@binding $($inner:tt)*) => { $crate::operand::pass_on!(@@ binding -> Option<&$crate::operand::Binding>, $($inner)*); };
+    (@@ $method:ident -> $result:ty, $target:ty, $this:ident, $inner:expr) => {
+        #[inline]
+        fn $method(&self) -> $result {
+            let $this = self;
+            <$target as $crate::Operand>::$method($inner)
+        }
+    };
+    ($target:ty, |$this:ident| $inner:expr $(, $method:ident)*) => {
+        type Element = <$target as $crate::Operand>::Element;
+        type Shape = <$target as $crate::Operand>::Shape;
+
+        $crate::operand::pass_on!(@@ axes -> impl ExactSizeIterator<Item = (usize, isize)>, $target, $this, $inner);
+        $crate::operand::pass_on!(@@ origin -> *const Self::Element, $target, $this, $inner);
+        $crate::operand::pass_on!(@@ is_column -> bool, $target, $this, $inner);
+        $crate::operand::pass_on!(@@ device -> Option<&$crate::backend::Device>, $target, $this, $inner);
+        $($crate::operand::pass_on!(@$method $target, $this, $inner);)*
+    };
+}
+use pass_on;
+
 /// Implements [`Operand`], and after `mut` [`Output`] too, for a type that dereferences to one.
 macro_rules! by_deref {
     ([$($generics:tt)*] $type:ty => $target:ty $(, mut [$($mut_generics:tt)*])?) => {
         // SAFETY: the target makes the promises, and this type dereferences to the same one each time.
         #[diagnostic::do_not_recommend]
         unsafe impl<$($generics)*> $crate::Operand for $type {
-            type Element = <$target as $crate::Operand>::Element;
-            type Shape = <$target as $crate::Operand>::Shape;
-
-            #[inline]
-            fn axes(&self) -> impl ExactSizeIterator<Item = (usize, isize)> {
-                <$target as $crate::Operand>::axes(self)
-            }
-
-            #[inline]
-            fn origin(&self) -> *const Self::Element {
-                <$target as $crate::Operand>::origin(self)
-            }
-
-            #[inline]
-            fn is_conjugated(&self) -> bool {
-                <$target as $crate::Operand>::is_conjugated(self)
-            }
-
-            #[inline]
-            fn is_column(&self) -> bool {
-                <$target as $crate::Operand>::is_column(self)
-            }
-
-            #[inline]
-            fn device(&self) -> Option<&$crate::backend::Device> {
-                <$target as $crate::Operand>::device(self)
-            }
-
-            #[inline]
-            fn binding(&self) -> Option<&$crate::operand::Binding> {
-                <$target as $crate::Operand>::binding(self)
-            }
+            $crate::operand::pass_on!($target, |this| this, is_conjugated, binding);
         }
 
         $(
