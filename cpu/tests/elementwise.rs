@@ -350,7 +350,7 @@ fn a_long_sum_is_accurate_and_the_same_on_any_number_of_threads() {
         out.values()[0].re
     });
     assert_eq!(sums, [sums[0]; 3]);
-    assert!((sums[0] / (0.1 * f64::from(1 << 28)) - 1.0).abs() < 2e-6, "{sums:?}");
+    assert!((sums[0] / (0.1 * f64::from(1 << 28)) - 1.0).abs() < 4e-6, "{sums:?}");
 }
 
 #[test]

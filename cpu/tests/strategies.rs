@@ -458,7 +458,7 @@ fn a_kernel_is_small_whatever_the_extents() {
     let axes = [(2, [391_072, 1, 0]), (88, [4444, 0, 1]), (2222, [2, 2, 0]), (2, [1, 0, 88])];
     let step = Step::product(Scalar::F64, axes.map(|(extent, strides)| Axis { extent, strides }));
     let kernels = einfold_cpu::Strategy::all().filter_map(|it| Kernel::new(&step, it, Isa::best()));
-    assert!(kernels.map(|it| it.table_bytes()).max().unwrap() < 16 << 10);
+    assert!(kernels.map(|it| it.table_bytes()).max().unwrap() < 24 << 10);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use einfold_cpu::{Axis, Kernel, Scalar, Step, available_threads, share};
+use einfold_cpu::{Axis, Form, Isa, Kernel, Scalar, Step, Strategy, Work, available_threads, share};
 
 fn pool(threads: usize) -> rayon::ThreadPool {
     rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
@@ -55,6 +55,32 @@ fn large_steps_have_work_for_64_threads() {
         let step = Step::product(Scalar::F64, axes.iter().map(|&(extent, strides)| Axis { extent, strides }));
         assert_eq!(Kernel::by_rule(&step, 64).threads(), 64, "{step}");
     }
+}
+
+#[test]
+fn sixty_four_threads_pack_hardly_more_than_one() {
+    let product = [(2000, [2000, 0, 2000]), (2000, [1, 2000, 0]), (2000, [0, 1, 1])];
+    let tall = [(8000, [1000, 0, 500]), (1000, [1, 500, 0]), (500, [0, 1, 1])];
+    for axes in [product, tall] {
+        let step = Step::product(Scalar::F64, axes.map(|(extent, strides)| Axis { extent, strides }));
+        let strategy = Strategy { threads: 64, ..Strategy::plain(Form::Outer, false, [true, true, false]) };
+        let kernel = Kernel::new(&step, strategy, Isa::best()).unwrap();
+        let copied = kernel.work().counts()[Work::NAMES.iter().position(|&it| it == "Copied").unwrap()];
+        let bytes = copied * kernel.threads() * Isa::best().register_bytes();
+        assert!((bytes as f64) < 2.5 * (step.bytes(0) + step.bytes(1)), "{kernel:?} packs {bytes} bytes");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn helpers_may_still_run_on_every_core() {
+    let cores = || std::thread::available_parallelism().unwrap();
+    let (pool, before) = (pool(4), cores());
+    for _ in 0..50 {
+        let all = Barrier::new(4);
+        pool.install(|| share(4, 4, &|_, _| _ = all.wait()));
+    }
+    assert_eq!(pool.broadcast(|_| cores()), [before; 4]);
 }
 
 /// Runs itself again in a process whose threads would each need a stack larger than any address space.

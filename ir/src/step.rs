@@ -14,7 +14,7 @@ pub struct Step {
     types: Types,
     semiring: Semiring,
     unary: bool,
-    /// In bytes, merged, and reversed so that the output is written forwards.
+    /// In bytes, merged, and reversed as [`axes`](Self::axes) says.
     loops: Axes,
     /// As [`summed`](Self::summed) gives them.
     summed: SmallVec<[Axis<2>; 3]>,
@@ -52,12 +52,16 @@ impl Step {
         self.loops.push(Axis { extent, strides });
     }
 
-    /// Reverses the loops that write the output backwards, and the summed ones that [should be](Self::is_reversed).
+    /// Reverses the kept loops as [`axes`](Self::axes) says, and the summed ones that [should be](Self::is_reversed).
     #[cold]
     fn reverse(&mut self) {
+        const FAR_LARGER: f64 = 16.0;
+        let larger = if self.elements(A) > self.elements(B) { A } else { B };
+        let leads = self.elements(larger) >= FAR_LARGER * self.elements(OUT);
         for index in 0..self.loops.len() {
             let it @ Axis { extent, strides: [a, b, out] } = self.loops[index];
-            if out < 0 || out == 0 && self.is_reversed(&Axis { extent, strides: [a, b] }) {
+            let kept = if leads && it.strides[larger] != 0 { it.strides[larger] } else { out };
+            if if out == 0 { self.is_reversed(&Axis { extent, strides: [a, b] }) } else { kept < 0 } {
                 let last = it.at(extent - 1);
                 self.start = [A, B, OUT].map(|tensor| self.start[tensor] + last[tensor]);
                 self.loops[index].strides = it.strides.map(isize::wrapping_neg);
@@ -110,7 +114,8 @@ impl Step {
         self.unary
     }
 
-    /// Its axes, merged where they can be, and reversed so that the output is written forwards.
+    /// Its axes, merged where they can be. They are reversed so that the output is written forwards, unless a far larger
+    /// operand would then be read backwards.
     pub fn axes(&self) -> impl Iterator<Item = Axis> {
         let elements = |it: &Axis| [A, B, OUT].map(|at| it.strides[at] / self.types.stored[at].size() as isize);
         self.loops.iter().map(move |it| Axis { extent: it.extent, strides: elements(it) })

@@ -171,7 +171,7 @@ fn the_trials_of_sharing_decide_from_which_size_a_step_gets_two_threads() {
 #[test]
 fn with_no_table_the_kernels_are_still_sensible() {
     let context = Context::with_threads(1).tuned(Tuning::untuned());
-    assert_eq!(kernel_in(&context), "outer");
+    assert_eq!(kernel_in(&context).split(',').next(), Some("outer"));
     let (a, x) = (matrix(300, 400), ndarray::Array1::<f64>::ones(400));
     let explained = einsum!("ij,j->i").in_context(&context).explain((&a, &x)).unwrap();
     assert!(explained.contains("  dot") && !explained.contains("pack"), "{explained}");

@@ -45,7 +45,7 @@ impl Work {
         // Blocks at an edge count by their size.
         let blocks: f64 = geometry.dims.iter().map(|dim| dim.extent as f64 / dim.block as f64).product();
         let (units, threads) = (blocking.units(), blocking.threads);
-        let visits = [A, B, OUT].map(|tensor| visits(blocking, tensor, blocks));
+        let visits = [A, B, OUT].map(|tensor| blocking.visits(tensor));
 
         let mut work = Self([0.0; _]);
         work.add(Kind::Block, blocking.output_blocks() as f64 * blocking.count(Role::Depth) as f64);
@@ -54,7 +54,8 @@ impl Work {
             _ => work.tiles(blocking, part, blocks),
         }
         for tensor in (0..3).filter(|&tensor| blocking.packed[tensor]) {
-            work.moves(blocking, part, Move::of(tensor), tensor, visits[tensor]);
+            let moves = if blocking.is_prepacked(tensor) { blocking.distinct_blocks(tensor) } else { visits[tensor] };
+            work.moves(blocking, part, Move::of(tensor), tensor, moves);
         }
         let share =
             (units.div_ceil(threads) as f64).max(blocking.unevenness(blocking.span)).min(units as f64) / units as f64;
@@ -64,7 +65,7 @@ impl Work {
             let rounds = f64::from(blocking.parts.next_power_of_two().ilog2());
             work.add(Kind::Overflowed, TRIPS_PER_PART * (rounds + 1.0) * geometry.bytes[OUT] / LINE as f64);
         }
-        work.add(Kind::Team, f64::from(threads > 1));
+        work.add(Kind::Team, f64::from(threads > 1) * (1.0 + f64::from(blocking.prepacked != [false; 2])));
         work
     }
 
@@ -134,7 +135,7 @@ impl Work {
         let (routines, bytes) = (blocking.geometry.routines, blocks * blocking.bytes(tensor) as f64);
         let mut region = part.region(it);
         region.peel(routines);
-        let (route, converts) = (region.route(routines, true), region.scalars[FROM] != region.scalars[TO]);
+        let (route, converts) = (region.overwriting_route(routines), region.scalars[FROM] != region.scalars[TO]);
         let (elements, lengths) = (bytes / routines.size as f64, [FROM, TO].map(|side| route.length(side)));
         Moves { method: route.method, blocks, elements, lengths, converts }.count(self, routines);
         if blocking.geometry.bytes[tensor] > NEAREST && !region.streams {
@@ -144,7 +145,7 @@ impl Work {
             let crowded = ramp(far.room / far.lines / LINE as f64, CROWDED_MOVE);
             self.add(Kind::Scattered, (lines - bytes / LINE as f64).max(0.0) + lines * crowded);
         }
-        if route.method == Method::Transpose
+        if matches!(route.method, Method::Transpose | Method::Interleave)
             && region.far == TO
             && !blocking.packed[B]
             && !blocking.packed[OUT]
@@ -171,6 +172,7 @@ fn flows(blocking: &Blocking, visits: [f64; 3], share: f64, busy: f64) -> Flows 
     let tensors = [A, B, OUT].map(|tensor| {
         let access = match tensor {
             OUT if blocking.streams => Access::Streamed,
+            _ if blocking.is_prepacked(tensor) => Access::InPlace,
             _ if blocking.fetches_ahead(tensor) => Access::Prefetched,
             _ if blocking.packed[tensor] || geometry.form == Form::Copy => Access::Moved,
             _ => Access::InPlace,
@@ -178,23 +180,12 @@ fn flows(blocking: &Blocking, visits: [f64; 3], share: f64, busy: f64) -> Flows 
         let block = blocking.bytes(tensor) as f64;
         held += if access == Access::Prefetched { 2.0 * block } else { block };
         let brought = visits[tensor] * block * geometry.stored[tensor].size() as f64 / geometry.routines.size as f64;
-        Flow { bytes: geometry.bytes[tensor], brought, run: blocking.run_bytes(tensor) as f64, access }
+        let bytes = geometry.bytes[tensor];
+        match blocking.is_prepacked(tensor) {
+            // Packing reads it once more, and writes it.
+            true => Flow { bytes, brought: brought + 2.0 * bytes, run: block, access },
+            false => Flow { bytes, brought, run: blocking.run_bytes(tensor) as f64, access },
+        }
     });
     Flows { tensors, held, threads: blocking.threads as f64, share, busy }
-}
-
-/// How many times a block of a tensor is brought in.
-fn visits(blocking: &Blocking, tensor: usize, blocks: f64) -> f64 {
-    let count = |role| blocking.count(role) as f64;
-    let stays = blocking.packed[OUT] || blocking.bytes(OUT) * blocking.span <= blocking.blocks.middle_bytes;
-    let uses = match tensor {
-        _ if blocking.geometry.form == Form::Elementwise && tensor != OUT => 1.0,
-        A if count(Role::Depth) == 1.0 => count(Role::Column),
-        A => blocking.span as f64,
-        B if count(Role::Depth) * count(Role::Column) == 1.0 => count(Role::Row),
-        OUT if stays => count(Role::Depth),
-        _ => 1.0,
-    };
-    // Every thread packs for itself.
-    (blocks / uses).max(if tensor == OUT { 1.0 } else { blocking.threads as f64 })
 }

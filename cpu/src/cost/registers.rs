@@ -19,6 +19,9 @@ const INTEGER_CYCLES: [f64; 2] = [2.0, 5.0];
 /// The extra cycles of a load that widens halves, and of a partial one, which goes through memory.
 const WIDENING_CYCLES: [f64; 2] = [1.0, 25.0];
 
+/// What the start and end of a lean microkernel's tile cost, beside another's.
+const LEAN_TILE: f64 = 0.4;
+
 /// What all tiles of a kernel have in common.
 pub(super) struct Arithmetic {
     pub(super) routines: &'static Routines,
@@ -40,7 +43,9 @@ impl Arithmetic {
         tally.add(Kind::Product, steps * products);
         tally.add(Kind::Load, steps * loads);
         tally.add(Kind::Stall, steps * stall.max(0.0));
-        tally.add(Kind::Tile, tiles.count);
+        let is_lean =
+            self.loops <= 1.0 && !self.interleaved && shapes.has_lean(tiles.rows as usize, tiles.columns as usize);
+        tally.add(Kind::Tile, tiles.count * if is_lean { LEAN_TILE } else { 1.0 });
         tally.add(Kind::Loop, tiles.count * self.loops);
         tally.add(Kind::Sum, tiles.count * products);
 
@@ -76,6 +81,8 @@ impl Moves {
     pub(super) fn count(&self, tally: &mut impl Tally, routines: &Routines) {
         /// Starting on a transpose's next few rows costs as much as starting so many runs.
         const RUNS_PER_TRANSPOSE: f64 = 4.0;
+        /// What a vector of points costs, in a general transpose's shuffles.
+        const SHUFFLES_PER_POINT_VECTOR: f64 = 1.4;
         /// The cycles to convert an element alone.
         const SCALAR_CONVERSION: f64 = 2.0;
         let (Self { method, blocks, elements, lengths: [rows, length], .. }, width) = (*self, routines.lanes);
@@ -93,6 +100,15 @@ impl Moves {
                 tally.add(Kind::Run, 2.0 * runs);
             }
             Method::Repeated => tally.add(Kind::Copied, 1.5 * elements / width as f64),
+            Method::Deinterleave | Method::Interleave => {
+                let (tall, joins) = (PIECE >> routines.size.trailing_zeros(), method == Method::Interleave);
+                let [coordinates, points] = if joins { [length, rows] } else { [rows, length] };
+                let patches = elements / (coordinates * points) as f64 * whole(points, width) as f64;
+                let stores = if joins { width.min(coordinates * width / 2) / 2 } else { 0 };
+                let vectors = patches * (whole(coordinates, tall) * tall.max(stores)) as f64;
+                tally.add(Kind::Transposed, SHUFFLES_PER_POINT_VECTOR * vectors);
+                tally.add(Kind::Run, patches);
+            }
             Method::Transpose => {
                 let tall = PIECE >> routines.size.trailing_zeros();
                 let per_row = 1.0 / rows as f64;

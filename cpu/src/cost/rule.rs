@@ -288,7 +288,9 @@ impl Strategy {
         let far = caches(all).shared as f64 / 2.0;
         (self.blocks == usual || all > usual.middle_bytes as f64)
             && (!self.fetches || all > far)
-            && (!self.streams || bytes[OUT] > far && bytes[OUT] > all / 3.0)
+            && (!self.streams
+                || bytes[OUT] > far && bytes[OUT] > all / 3.0
+                || all > 2.0 * far && bytes[OUT] > all / 64.0)
     }
 
     /// Those that pack neither operand, or both.

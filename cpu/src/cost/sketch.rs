@@ -11,7 +11,7 @@ use super::work::{Bill, Costs, Kind, Tally, Work};
 use crate::kernels::isa::{Isa, Routines};
 use crate::kernels::nest::{pace, sort_by_key};
 use crate::kernels::shapes::{MAX_COLUMNS, MAX_ROWS, WAYS};
-use crate::kernels::transfer::{FROM, Method, REPEATS, is_worth_transposing};
+use crate::kernels::transfer::{COORDINATES, FROM, Method, REPEATS, is_worth_transposing, side_of_points};
 use crate::schedule::blocking::LONG_LOOP;
 use crate::schedule::geometry::Tiles;
 use crate::schedule::strategy::{Blocks, Form};
@@ -140,12 +140,25 @@ impl<'a> Sketch<'a> {
         let dot_swapped = both && self.totals[Role::Row as usize] > self.totals[Role::Column as usize];
         look(Form::Dot, dot_swapped, depth && dot_first);
         look(Form::Outer, swapped, true);
-        look(Form::Batch, dot_swapped, batches && (rows || columns));
+        look(Form::Batch, dot_swapped, batches && (rows || columns) && !self.crosses_rows());
         look(Form::Elementwise, false, both && (batches || rows || columns));
         look(Form::Outer, !swapped, both);
         look(Form::Dot, dot_swapped, depth && !dot_first);
         look(Form::Dot, !dot_swapped, depth && both && rows && columns);
         look(Form::Batch, !dot_swapped, batches && rows && columns);
+    }
+
+    /// Whether [`Form::Batch`] would read a large operand once, a vector from each of many long rows at a time.
+    /// [`Form::Elementwise`] reads the same rows in order.
+    #[inline]
+    fn crosses_rows(&self) -> bool {
+        let ([_, rows, columns, _], larger) = (self.totals, if self.elements[A] > self.elements[B] { A } else { B });
+        let fastest = self.fastest[larger];
+        self.bytes > 8.0 * NEAREST
+            && rows.min(columns) == 1.0
+            && rows.max(columns) > real(LONG_LOOP)
+            && Role::of(fastest.strides) == Role::Batch
+            && fastest.extent >= 2 * self.routines.lanes
     }
 
     #[inline]
@@ -424,6 +437,9 @@ impl<'a> Sketch<'a> {
             && length.min(run.saturating_mul(along.extent)) >= along.extent * self.routines.lanes
         {
             (Method::Repeated, [1, 1])
+        } else if let Some(side) = self.side_of_points(tensor, run, strided[1], stride) {
+            let lengths = if tensor == OUT { [strided[1], run] } else { [run, strided[1]] };
+            (if side == FROM { Method::Deinterleave } else { Method::Interleave }, lengths)
         } else if is_worth_transposing(lengths, self.routines.size, self.routines.lanes)
             // Runs of two or three words are read a whole piece at a time.
             && (lengths[FROM].saturating_mul(self.routines.size) >= PIECE || tensor != OUT)
@@ -432,6 +448,20 @@ impl<'a> Sketch<'a> {
         } else {
             (Method::Elements, [1, 1])
         }
+    }
+
+    /// The side of such a move that has points, if a tensor has runs of `run` elements that are `stride` bytes apart,
+    /// and the other side has `length` of them in a row.
+    #[inline]
+    fn side_of_points(&self, tensor: usize, run: usize, length: usize, stride: isize) -> Option<usize> {
+        let (size, lanes) = (self.routines.size, self.routines.lanes);
+        if size == PIECE || self.converts >> tensor & 1 == 1 {
+            return None;
+        }
+        let is_long = run * size >= PIECE || stride == (run * size) as isize;
+        let in_tensor = (is_long && length >= lanes && COORDINATES.contains(&run)).then_some(run);
+        let opposite = (run >= lanes && COORDINATES.contains(&length)).then_some(length);
+        side_of_points(if tensor == OUT { [opposite, in_tensor] } else { [in_tensor, opposite] })
     }
 
     /// Packing or unpacking a tensor. Its buffer is contiguous along a panel of lanes if it has them, or else the depth.
@@ -471,7 +501,8 @@ impl<'a> Sketch<'a> {
         let (method, lengths) =
             if is_dense { self.method(B, along, length, along.extent) } else { (Method::Elements, [1; 2]) };
         Moves { method, blocks: 1.0, elements, lengths, converts: false }.count(&mut bill, self.routines);
-        let stride = if method == Method::Transpose { along.strides[B].unsigned_abs() } else { 0 };
+        let stride =
+            if matches!(method, Method::Transpose | Method::Interleave) { along.strides[B].unsigned_abs() } else { 0 };
         self.spills(&mut bill, elements, stride);
         let room = real(length.min(LINE) * LINE) * if stride > 0 { crowding(stride, 0.0) } else { 1.0 };
         let packed = self.converts | u8::from(room >= CROWDED_COPY && self.bytes > 4.0 * NEAREST) << OUT;

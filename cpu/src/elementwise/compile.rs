@@ -105,14 +105,16 @@ pub(super) fn compile(
 
 impl Compiler<'_> {
     /// Computes an operation, unless that is better left to its reader: an input is packed just before it is read, a
-    /// constant's form depends on its reader, and a product can become part of a sum.
+    /// constant's form depends on its reader, and a product can become part of a sum or of another product.
     fn visit(&mut self, index: usize, operation: Operation) {
         match operation {
             Operation::Input(_) | Operation::Constant(_) => {}
             Operation::Binary(Binary::Mul, ..) if self.operations[index].0 == 1 => {
                 // Otherwise a long chain of products would be computed by a deep recursion.
                 for factor in operation.arguments() {
-                    if self.is_waiting_product(factor) {
+                    if self.is_waiting_product(factor)
+                        && self.operation(factor).arguments().any(|it| self.is_waiting_product(it))
+                    {
                         self.define(factor);
                     }
                 }
@@ -142,7 +144,7 @@ impl Compiler<'_> {
         let value = match self.operation(index) {
             Operation::Input(input) => self.input(input),
             _ => {
-                let operands = self.operands(index);
+                let operands = self.operands(index, true);
                 self.emit(operands)
             }
         };
@@ -153,8 +155,9 @@ impl Compiler<'_> {
         value
     }
 
-    /// The primitive that computes an operation. For an input or a constant that is a product with one.
-    fn operands(&mut self, index: usize) -> Operands {
+    /// The primitive that computes an operation. For an input or a constant that is a product with one. If it
+    /// `joins_products`, a product may have three factors.
+    fn operands(&mut self, index: usize, joins_products: bool) -> Operands {
         let scalar = self.step.compute();
         let plain =
             |primitive, values: &[Value]| Operands { primitive, scalar, values: values.into(), negative: [false; 2] };
@@ -166,6 +169,14 @@ impl Compiler<'_> {
             Operation::Binary(Binary::Mul, x, y) => match (self.operation(x), self.operation(y)) {
                 (Operation::Constant(factor), _) => self.scaled(y, [factor; 2]),
                 (_, Operation::Constant(factor)) => self.scaled(x, [factor; 2]),
+                _ if joins_products && self.is_waiting_product(x) => {
+                    let (factor, mut product) = (self.read(y), self.operands(x, false));
+                    if product.scalar == scalar && product.values.iter().any(|it| it.lacks <= factor.lacks) {
+                        product.values.push(factor);
+                        return Operands { primitive: Primitive::TripleProduct, ..product };
+                    }
+                    plain(Primitive::Product, &[self.emit(product), factor])
+                }
                 _ => plain(Primitive::Product, &[self.read(x), self.read(y)]),
             },
             Operation::Binary(function @ (Binary::Add | Binary::Sub), x, y) => {
@@ -179,7 +190,7 @@ impl Compiler<'_> {
                         ..plain(Primitive::Sum, &[self.read(x), self.read(y)])
                     };
                 };
-                let (term, mut product) = (self.read(term), self.operands(product));
+                let (term, mut product) = (self.read(term), self.operands(product, false));
                 if product.values.iter().any(|factor| factor.lacks <= term.lacks) {
                     product.values.push(term);
                     return Operands { primitive: Primitive::ProductSum, negative, ..product };
@@ -205,7 +216,7 @@ impl Compiler<'_> {
 
     /// The expression's last operation, with operands that have all of the block's axes or none.
     fn last(&mut self, root: usize) -> Operands {
-        let mut last = self.operands(root);
+        let mut last = self.operands(root, !self.step.output().strides.contains(&0));
         if last.values.iter().all(|it| it.lacks > 0) {
             let value = self.emit(last);
             last = self.scaled_value(value, [1.into(); 2]);

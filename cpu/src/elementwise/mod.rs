@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use crate::kernels::primitives::{Call, Primitive};
 use crate::kernels::transfer::stream;
 use crate::simd::LINE;
-use crate::{Caches, Isa, share};
+use crate::{Caches, Isa, Survey, share};
 use block::{Block, Compute};
 use tiling::{PerAxis, Tiling};
 
@@ -38,8 +38,22 @@ const PART_BLOCKS: usize = 16;
 /// Both addresses are valid for so many bytes of the type, and do not overlap. The type has the function, which is
 /// neither `Neg` nor `Conj`.
 pub unsafe fn map(function: Unary, scalar: Scalar, from: *const u8, to: *mut u8, bytes: usize) {
+    run_alone(Primitive::Unary(function), scalar, from, to, bytes);
+}
+
+/// Finds the bounds of some consecutive floats.
+///
+/// # Safety
+/// The address is valid for so many bytes of the type, which is `f32` or `f64`.
+pub unsafe fn survey(scalar: Scalar, from: *const u8, bytes: usize) -> Survey {
+    let mut survey = Survey::default();
+    run_alone(Primitive::Survey, scalar, from, (&raw mut survey).cast(), bytes);
+    survey
+}
+
+unsafe fn run_alone(primitive: Primitive, scalar: Scalar, from: *const u8, to: *mut u8, bytes: usize) {
     let call = Call { from: [from; 3], steps: [!0; 3], to, bytes, row_bytes: 0, signs: Default::default() };
-    call.run((Isa::best().routines(scalar).elementwise)(Primitive::Unary(function), scalar));
+    call.run((Isa::best().routines(scalar).elementwise)(primitive, scalar));
 }
 
 /// An [`Elementwise`] step, compiled for an instruction set. Its results do not depend on the number of threads.

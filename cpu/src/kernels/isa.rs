@@ -141,7 +141,7 @@ pub(crate) struct Routines {
     /// The elements in a register.
     pub(crate) lanes: usize,
     pub(crate) shapes: Shapes,
-    pub(crate) microkernel: fn(Shape) -> Entry<Pass>,
+    pub(crate) microkernels: fn(Shape) -> [Entry<Pass>; 2],
     pub(crate) transfers: Transfers,
     pub(crate) elementwise: fn(Primitive, Scalar) -> Entry<Call>,
 }
@@ -150,7 +150,7 @@ impl Routines {
     /// The same routines with the arithmetic of `N`, which has the same size. Those that only move bits are shared.
     fn computing_as<S: Simd, Narrow: Simd, N: Number<S> + Number<Narrow>>(&self) -> Self {
         let (shapes, transfers) = (Compiled::<S, N>::SHAPES, self.transfers.updating_as::<S, Narrow, N>());
-        Self { shapes, microkernel: microkernel::entry::<S, N>, transfers, ..*self }
+        Self { shapes, microkernels: microkernel::entries::<S, N>, transfers, ..*self }
     }
 
     fn of<S: Simd, Narrow: Simd>(b: Scalar) -> &'static Self
@@ -198,7 +198,7 @@ impl Routines {
             size: Multiplied::SIZE,
             lanes: S::BYTES / Multiplied::SIZE,
             shapes: Compiled::<S, Multiplied>::SHAPES,
-            microkernel: microkernel::entry::<S, Multiplied>,
+            microkernels: microkernel::entries::<S, Multiplied>,
             transfers: Transfers::of::<S, Narrow, Moved, Copied>(),
             elementwise: primitives::entry::<S>,
         }

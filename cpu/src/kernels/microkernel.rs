@@ -7,8 +7,10 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "a `Pass` reaches only offsets inside the block that it was built for")]
 #![allow(clippy::needless_range_loop, reason = "constant ranges unroll, and the arrays become registers")]
 
+use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::mem::zeroed;
+use std::ptr::read_volatile;
 
 use einfold_ir::{A, B, Beta, OUT, Update};
 
@@ -25,8 +27,10 @@ const PAIRED: u8 = Read::Paired as u8;
 /// One call of a microkernel: all the tiles of one shape in a block. Offsets and strides are in bytes.
 #[derive(Clone)]
 pub(crate) struct Pass {
-    pub(crate) entry: Entry<Pass>,
-    /// The first tile's offsets in `a`, `b` and the output, and the loops from tile to tile.
+    /// The microkernel, and the one for a call that neither scales nor has a [`Prefetcher`].
+    pub(crate) entries: [Entry<Pass>; 2],
+    /// The first tile's offsets in `a`, `b` and the output, and the loops from tile to tile. The inner loop's strides
+    /// lead from the end of one tile's depth to the start of the next one's.
     pub(crate) start: [isize; 3],
     pub(crate) tiles: Nest<3>,
     /// Within a tile: each row's offsets in `a` and the output, and each column's in all three. Rows may repeat and
@@ -47,24 +51,21 @@ pub(crate) struct Pass {
     pub(crate) conjugated: [bool; 2],
     /// Whether the depth is long enough for the output to be prefetched meanwhile.
     pub(crate) prefetches_output: bool,
+    /// Whether the partial vector of each row but the last may be stored whole, since the next row overwrites the excess.
+    pub(crate) overruns: bool,
 }
 
 impl Pass {
     pub(crate) fn heap_bytes(&self) -> usize {
         size_of::<Self>() + self.tiles.outer.heap_bytes() + self.depth.runs.heap_bytes()
     }
-
-    #[inline(never)]
-    fn prefetch_output(&self, tile: *const u8, rows: usize, columns: usize) {
-        for row in &self.rows[..rows] {
-            self.columns[..columns].iter().for_each(|column| prefetch(tile.wrapping_offset(row[1] + column[OUT])));
-        }
-    }
 }
 
 /// A position among a pass's tiles.
 struct Walk {
-    at: [*const u8; 3],
+    /// The offsets in `a` and `b`, from the first tile's rows and columns.
+    at: [isize; 2],
+    out: *const u8,
     /// The steps left of the inner loop, and the odometer's indices.
     left: usize,
     indices: u64,
@@ -72,15 +73,8 @@ struct Walk {
 
 impl Walk {
     #[inline]
-    fn new(pass: &Pass, tensors: [*const u8; 3]) -> Self {
-        let mut walk = Self { at: tensors, left: pass.tiles.inner.extent, indices: 0 };
-        walk.shift(&pass.start);
-        walk
-    }
-
-    #[inline]
     fn shift(&mut self, by: &[isize; 3]) {
-        self.at = [moved(self.at[A], by[A]), moved(self.at[B], by[B]), moved(self.at[OUT], by[OUT])];
+        (self.at, self.out) = (stepped(self.at, [by[A], by[B]]), moved(self.out, by[OUT]));
     }
 
     /// `false` after the last tile.
@@ -89,6 +83,7 @@ impl Walk {
         self.shift(&tiles.inner.strides);
         self.left -= 1;
         if self.left == 0 {
+            cold_path();
             let Some(jump) = advance(tiles.outer.wheels(), &mut self.indices) else { return false };
             self.shift(jump);
             self.left = tiles.inner.extent;
@@ -120,20 +115,28 @@ impl Depth {
     /// Moves from the end of a run to the start of the next. `false` after the last.
     #[inline]
     fn next_run(&self, at: &mut [isize; 2], indices: &mut u64) -> bool {
+        if self.runs.wheels().is_empty() {
+            return false;
+        }
+        cold_path();
         let Some(jump) = advance(self.runs.wheels(), indices) else { return false };
         *at = stepped(*at, *jump);
         true
     }
 }
 
-/// The microkernel of a shape that is [compiled](Shapes::has).
-pub(crate) fn entry<S: Simd, N: Number<S>>(shape: Shape) -> Entry<Pass> {
+/// The microkernel of a shape that is [compiled](Shapes::has), and its [lean](Shapes::has_lean) form, or else itself again.
+pub(crate) fn entries<S: Simd, N: Number<S>>(shape: Shape) -> [Entry<Pass>; 2] {
     macro_rules! table {
         ($($read:ident: $($rows:literal)*;)*) => { $($(table!($read $rows: 1 2 3 4);)*)* };
         ($read:ident $rows:literal: $($columns:literal)*) => {$(
             if const { Compiled::<S, N>::SHAPES.has(Shape { read: Read::$read, rows: $rows, columns: $columns }) } {
                 if matches!(shape, Shape { read: Read::$read, rows: $rows, columns: $columns }) {
-                    return S::enter::<Microkernel<S, N, { Read::$read as u8 }, $rows, $columns>>;
+                    let full = S::enter::<Microkernel<S, N, { Read::$read as u8 }, $rows, $columns, false>>;
+                    if const { Compiled::<S, N>::SHAPES.has_lean($rows, $columns) } {
+                        return [full, S::enter::<Microkernel<S, N, { Read::$read as u8 }, $rows, $columns, true>>];
+                    }
+                    return [full; 2];
                 }
             }
         )*};
@@ -153,7 +156,9 @@ impl<S: Simd, N: Number<S>> Compiled<S, N> {
     pub(crate) const SHAPES: Shapes = Shapes::of::<S, N>();
 }
 
-struct Microkernel<S, N, const READ: u8, const R: usize, const C: usize>(PhantomData<(S, N)>);
+/// Where the depth is short, deciding what to do takes a tile as long as doing it. So a `LEAN` microkernel decides little:
+/// its depth is one run that is not interleaved, it has no prefetcher, and it only overwrites or adds.
+struct Microkernel<S, N, const READ: u8, const R: usize, const C: usize, const LEAN: bool>(PhantomData<(S, N)>);
 
 /// Facts about an index below `COUNT`. As named constants they are worked out once, and not in each microkernel.
 struct Index<const I: usize, const COUNT: usize>;
@@ -192,8 +197,8 @@ struct Starts<S, const R: usize, const C: usize> {
     padding: S,
 }
 
-impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Routine<S>
-    for Microkernel<S, N, READ, R, C>
+impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, const LEAN: bool> Routine<S>
+    for Microkernel<S, N, READ, R, C, LEAN>
 {
     type Plan = Pass;
     type Prefetcher = Prefetcher;
@@ -204,22 +209,30 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Rout
         a: *const u8,
         b: *const u8,
         out: *mut u8,
-        mut update: &Update,
+        update: &Update,
         mut prefetcher: Option<&mut Prefetcher>,
     ) {
-        let mut walk = Walk::new(pass, [a, b, out]);
+        let (a, b, mut starts): (_, _, Starts<S, R, C>) = (moved(a, pass.start[A]), moved(b, pass.start[B]), zeroed());
+        each!(row I: starts.a_rows[I] = if I == 0 { a } else { moved(a, pass.rows[I][0]) });
+        each!(column J: starts.b_columns[J] = if J == 0 { b } else { moved(b, pass.columns[J][B]) });
+        if const { READ == PAIRED } {
+            each!(column J: starts.a_columns[J] = if J == 0 { a } else { moved(a, pass.columns[J][A]) });
+        }
+        let mut walk = Walk { at: [0; 2], out: moved(out, pass.start[OUT]), left: pass.tiles.inner.extent, indices: 0 };
+        // Volatile reads of these, and an unknown pass, keep the compiler from copying the loop for each combination of flags.
+        let prefetches = prefetcher.is_some() || pass.prefetches_output;
+        let updates = !update.is_overwrite();
         loop {
-            // Otherwise the compiler would copy this whole loop for each combination of their flags.
-            (pass, update) = (unknown(pass), unknown(update));
-            Prefetcher::during(&mut prefetcher, pass.work as usize);
-            let ([a, b, out], mut starts): (_, Starts<S, R, C>) = (walk.at, zeroed());
-            each!(row I: starts.a_rows[I] = if I == 0 { a } else { moved(a, pass.rows[I][0]) });
-            each!(column J: starts.b_columns[J] = if J == 0 { b } else { moved(b, pass.columns[J][B]) });
-            if const { READ == PAIRED } {
-                each!(column J: starts.a_columns[J] = if J == 0 { a } else { moved(a, pass.columns[J][A]) });
+            if !LEAN {
+                pass = unknown(pass);
             }
-            if const { READ == ELEMENT } && pass.prefetches_output {
-                pass.prefetch_output(out.wrapping_add(S::BYTES - 1), R, C);
+            if const { !LEAN } && read_volatile(&prefetches) {
+                cold_path();
+                Prefetcher::during(&mut prefetcher, pass.work as usize);
+                if const { READ != PAIRED } && pass.prefetches_output {
+                    let last = walk.out.wrapping_add(S::BYTES - 1);
+                    each!(row I, column J: prefetch(last.wrapping_offset(pass.rows[I][1] + pass.columns[J][OUT])));
+                }
             }
             let mut sums: Sums<S, R, C> = zeroed();
             if const { N::Real::TROPICAL } {
@@ -231,9 +244,9 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Rout
                         .store_masked((&raw mut starts.padding).cast(), S::mask(pass.partial_bytes as usize));
                 }
             }
-            if const { Compiled::<S, N>::SHAPES.interleaves(R, C) } && pass.depth.interleaved {
+            if const { !LEAN && Compiled::<S, N>::SHAPES.interleaves(R, C) } && pass.depth.interleaved {
                 let mut ways: [Sums<S, R, C>; WAYS] = zeroed();
-                Self::sum(&mut ways, pass, &starts);
+                Self::sum(&mut ways, pass, &starts, &mut walk.at);
                 for index in 0..const { Compiled::<S, N>::SHAPES.sums(R, C) } {
                     let (part, row, column) = (index / (R * C), index / C % R, index % C);
                     let first = N::Real::add(ways[0][part][row][column], ways[1][part][row][column]);
@@ -241,9 +254,9 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Rout
                     sums[part][row][column] = N::Real::add(first, second);
                 }
             } else {
-                Self::sum(std::array::from_mut(&mut sums), pass, &starts);
+                Self::sum(std::array::from_mut(&mut sums), pass, &starts, &mut walk.at);
             }
-            Self::finish(&mut sums, pass, out, update);
+            Self::finish(&mut sums, pass, walk.out, read_volatile(&updates).then_some(update));
             if !walk.advance(&pass.tiles) {
                 return;
             }
@@ -251,7 +264,9 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Rout
     }
 }
 
-impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Microkernel<S, N, READ, R, C> {
+impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, const LEAN: bool>
+    Microkernel<S, N, READ, R, C, LEAN>
+{
     const READS_VECTORS: bool = READ == VECTOR;
     const TAKES_MASK: bool = {
         let read = [Read::Element, Read::Vector, Read::Paired][READ as usize];
@@ -262,39 +277,44 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Micr
 
     /// Runs through the whole depth, in `W` interleaved sums.
     #[inline(always)]
-    unsafe fn sum<const W: usize>(sums: &mut [Sums<S, R, C>; W], pass: &Pass, starts: &Starts<S, R, C>) {
-        let (mut depth, mut at, mut indices) = (&pass.depth, [0; 2], 0);
+    unsafe fn sum<const W: usize>(
+        sums: &mut [Sums<S, R, C>; W],
+        pass: &Pass,
+        starts: &Starts<S, R, C>,
+        at: &mut [isize; 2],
+    ) {
+        let (mut depth, mut indices) = (&pass.depth, 0);
         macro_rules! steps {
             ($count:expr, $masked:literal, $mask:expr) => {
                 let (mut count, mask, step) = ($count, $mask, depth.step);
                 if const { W > 1 } {
                     while count >= W {
                         for way in 0..W {
-                            Self::step::<$masked>(&mut sums[way], starts, at, mask);
-                            at = stepped(at, step);
+                            Self::step::<$masked>(&mut sums[way], starts, *at, mask);
+                            *at = stepped(*at, step);
                         }
                         count -= W;
                     }
                 }
                 while count > 0 {
-                    Self::step::<$masked>(&mut sums[0], starts, at, mask);
-                    at = stepped(at, step);
+                    Self::step::<$masked>(&mut sums[0], starts, *at, mask);
+                    *at = stepped(*at, step);
                     // An opaque count keeps the compiler from unrolling, which gains nothing and slows short depths.
                     count = opaque(count as isize) as usize - 1;
                 }
             };
         }
         loop {
-            depth = unknown(depth);
             if const { READ == VECTOR || !S::FREE_MASKS } {
                 steps!(depth.whole, false, zeroed());
             }
             if Self::TAKES_MASK {
                 steps!(depth.partial, true, S::mask(pass.partial_bytes as usize));
             }
-            if !depth.next_run(&mut at, &mut indices) {
+            if LEAN || !depth.next_run(at, &mut indices) {
                 return;
             }
+            depth = unknown(depth);
         }
     }
 
@@ -314,7 +334,7 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Micr
         if const { READ == PAIRED } {
             return each!(column J: {
                 let from = starts.a_columns[J].offset(at[A]);
-                let a = if MASKED && Index::<J, C>::LAST { S::load_masked(from, mask) } else { S::load(from) };
+                let a = if MASKED && Index::<J, C>::LAST { N::load_partial(from, mask) } else { S::load(from) };
                 let [re, im] = N::spread_parts(a);
                 sums[0][0][J] = N::Real::mul_add(re, b[J], sums[0][0][J]);
                 if N::COMPLEX {
@@ -327,7 +347,7 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Micr
             if const { READ == ELEMENT } {
                 parts[0] = N::Real::splat(*from.cast());
             } else {
-                parts = N::spread_parts(if MASKED { S::load_masked(from, mask) } else { S::load(from) });
+                parts = N::spread_parts(if MASKED { N::load_partial(from, mask) } else { S::load(from) });
                 if const { MASKED && N::Real::TROPICAL } {
                     parts[0] = N::Real::mul(parts[0], starts.padding);
                 }
@@ -353,7 +373,7 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Micr
 
     /// Turns the sums into elements and writes them.
     #[inline(always)]
-    unsafe fn finish([tile, by_imaginary]: &mut Sums<S, R, C>, pass: &Pass, out: *const u8, update: &Update) {
+    unsafe fn finish([tile, by_imaginary]: &mut Sums<S, R, C>, pass: &Pass, out: *const u8, update: Option<&Update>) {
         if N::COMPLEX {
             let [real_signs, imaginary_signs] = N::product_signs(pass.conjugated);
             each!(row I, column J: tile[I][J] = N::Real::mul(tile[I][J], real_signs));
@@ -368,10 +388,6 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Micr
             each!(row I, column J: tile[I][J] = N::fold(tile[I][J]));
         }
         let mask = S::mask(if reduces { N::SIZE } else { pass.partial_bytes as usize });
-        if !update.alpha.is_null() {
-            let alpha = N::splat_parts(update.alpha);
-            each!(row I, column J: tile[I][J] = N::scale(tile[I][J], alpha));
-        }
         let (mut rows, mut columns): ([*mut u8; R], [isize; C]) = zeroed();
         each!(row I: rows[I] = if I == 0 { out } else { out.wrapping_offset(pass.rows[I][1]) }.cast_mut());
         each!(column J: if J != 0 { columns[J] = pass.columns[J][OUT] });
@@ -385,18 +401,31 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize> Micr
                 }
             };
         }
-        // A real one can stand for no factor. A complex one would turn an infinity into NaN.
-        if N::COMPLEX && matches!(update.beta, Beta::One) {
-            each!(row I, column J: tile[I][J] = N::Real::add(tile[I][J], old!(I, J)));
-        } else if !matches!(update.beta, Beta::Zero) {
-            let one = N::Real::ONE;
-            let beta = N::splat_parts(if let Beta::By(beta) = update.beta { beta } else { (&raw const one).cast() });
-            each!(row I, column J: tile[I][J] = N::Real::add(tile[I][J], N::scale(old!(I, J), beta)));
+        if let Some(update) = update {
+            cold_path();
+            let update = unknown(update);
+            if const { !LEAN } && !update.alpha.is_null() {
+                let alpha = N::splat_parts(update.alpha);
+                each!(row I, column J: tile[I][J] = N::scale(tile[I][J], alpha));
+            }
+            // A real one can stand for no factor. A complex one would turn an infinity into NaN.
+            if LEAN || N::COMPLEX && matches!(update.beta, Beta::One) {
+                each!(row I, column J: tile[I][J] = N::Real::add(tile[I][J], old!(I, J)));
+            } else if !matches!(update.beta, Beta::Zero) {
+                let one = N::Real::ONE;
+                let beta =
+                    N::splat_parts(if let Beta::By(beta) = update.beta { beta } else { (&raw const one).cast() });
+                each!(row I, column J: tile[I][J] = N::Real::add(tile[I][J], N::scale(old!(I, J), beta)));
+            }
         }
         if Self::READS_VECTORS && reduces {
             return each!(row I, column J: {
                 rows[I].offset(columns[J]).copy_from_nonoverlapping((&raw const tile[I][J]).cast(), N::SIZE);
             });
+        }
+        if const { Self::TAKES_MASK && !S::FREE_MASKS && R > 1 && C == 1 } && pass.overruns {
+            each!(row I: if !Index::<I, R>::LAST { tile[I][0].store(rows[I]) });
+            return tile[R - 1][0].store_masked(rows[R - 1], mask);
         }
         each!(row I, column J: if Self::TAKES_MASK && (Self::READS_VECTORS || Index::<J, C>::LAST) {
             tile[I][J].store_masked(rows[I].offset(columns[J]), mask);

@@ -10,4 +10,5 @@ pub(crate) mod prefetch;
 pub(crate) mod primitives;
 pub(crate) mod semirings;
 pub(crate) mod shapes;
+pub(crate) mod survey;
 pub(crate) mod transfer;

@@ -30,16 +30,25 @@ pub(crate) struct Region {
 impl Region {
     /// Its route, if it may `shuffle` elements in registers.
     pub(crate) fn route(&self, routines: &Routines, shuffle: bool) -> Route {
+        self.route_if(routines, shuffle, false)
+    }
+
+    /// The route that it takes when it overwrites.
+    pub(crate) fn overwriting_route(&self, routines: &Routines) -> Route {
+        self.route_if(routines, true, self.scalars[FROM] == self.scalars[TO] && !self.streams)
+    }
+
+    fn route_if(&self, routines: &Routines, shuffle: bool, overwrites: bool) -> Route {
         let shortest = shuffle.then_some(if self.may_overread { PIECE / 2 } else { PIECE });
-        let ends = Ends { sizes: self.scalars.map(Scalar::size), lanes: routines.lanes, far: self.far, shortest };
+        let ends =
+            Ends { sizes: self.scalars.map(Scalar::size), lanes: routines.lanes, far: self.far, shortest, overwrites };
         Route::new(self.loops.clone(), self.start, ends)
     }
 
     /// Lets runs of two or three words, such as the coordinates of points, be transposed by reading a whole piece from
     /// each. It cuts off and returns the last slices, where such a read would pass the end of the source.
     pub(crate) fn peel(&mut self, routines: &Routines) -> Option<Self> {
-        if self.scalars[FROM] != self.scalars[TO] || self.scalars[FROM].size() != 4 || self.far != FROM || self.streams
-        {
+        if self.scalars[FROM] != self.scalars[TO] || self.scalars[FROM].size() != 4 || self.streams {
             return None;
         }
         let (mut bytes, mut slowest) = (4, None);
@@ -183,8 +192,16 @@ impl Mover {
             self.push(OVERWRITING | SCALING, Leg::Deliver, streaming(&stream));
             // Old values have to be fetched anyway, so streaming would gain nothing.
             self.push(ADDING, Leg::Direct, region.transfer(routines));
-        } else {
+        } else if widens {
             self.push(ALWAYS, Leg::Direct, region.transfer(routines));
+        } else {
+            let route = region.overwriting_route(routines);
+            let is_of_points = matches!(route.method, Method::Deinterleave | Method::Interleave);
+            let transfer = routines.transfers.compile(route, region.scalars, region.leads[region.far]);
+            self.push(if is_of_points { OVERWRITING } else { ALWAYS }, Leg::Direct, transfer);
+            if is_of_points && region.far == TO {
+                self.push(SCALING | ADDING, Leg::Direct, region.transfer(routines));
+            }
         }
     }
 
@@ -201,7 +218,7 @@ impl Mover {
     /// # Safety
     /// The pointers are the block's first elements, and the two sides do not overlap. If the move converts or streams,
     /// `staging` has [`staging_bytes`]. `update` holds elements of the compute type, and is an overwrite if the move
-    /// widens. If it streams, [`fence`](super::transfer::stream::fence) follows.
+    /// widens or its source is the far side. If it streams, [`fence`](super::transfer::stream::fence) follows.
     #[inline]
     pub(crate) unsafe fn run(
         &self,

@@ -13,6 +13,7 @@ use einfold_ir::{Binary, Fold, Scalar, Unary, Update};
 
 use super::lane::Lane;
 use super::prefetch::{Entry, Prefetcher};
+use super::survey::Surveying;
 use crate::simd::number::{Number, Over};
 use crate::simd::portable::Portable;
 use crate::simd::{LINE, PIECE, Real, Routine, Simd, opaque};
@@ -27,6 +28,8 @@ pub(crate) enum Primitive {
     Sum,
     /// `x·y`.
     Product,
+    /// `(x·y)·z`.
+    TripleProduct,
     /// `±x·y ± z`.
     ProductSum,
     /// Any function that is not a product with a constant. Its result does not overlap its operand.
@@ -37,6 +40,8 @@ pub(crate) enum Primitive {
     Repeat,
     /// Each row of `x`, folded to one element. A row is at least a vector long.
     Rows(Fold),
+    /// The [`Survey`](super::survey::Survey) of the floats in `x`.
+    Survey,
 }
 
 /// The arguments of a loop.
@@ -79,6 +84,8 @@ where
         (Primitive::Repeat, _) if scalar.size() == 4 => compiled::<S, Repeat<u32>>(),
         (Primitive::Repeat, _) if scalar.size() == 8 => compiled::<S, Repeat<u64>>(),
         (Primitive::Repeat, _) => compiled::<S, Repeat<[u64; 2]>>(),
+        (Primitive::Survey, Scalar::F32) => compiled::<S, Surveying<f32>>(),
+        (Primitive::Survey, _) => compiled::<S, Surveying<f64>>(),
         (Primitive::Sum, Scalar::Complex32) => entry::<S>(primitive, Scalar::F32),
         (Primitive::Sum, Scalar::Complex64) => entry::<S>(primitive, Scalar::F64),
         (_, Scalar::F32) => arithmetic::<S, Over<f32, false>>(primitive, real::<S, Lane<f32, S>>),
@@ -95,6 +102,7 @@ fn arithmetic<S: Simd, N: Number<S>>(primitive: Primitive, others: fn(Primitive)
     match primitive {
         Primitive::Sum if const { !N::COMPLEX } => compiled::<S, Zip<Sum<N>>>(),
         Primitive::Product => compiled::<S, Zip<Product<N>>>(),
+        Primitive::TripleProduct => compiled::<S, Zip<TripleProduct<N>>>(),
         Primitive::ProductSum => compiled::<S, Zip<ProductSum<N>>>(),
         Primitive::Rows(Fold::Sum) => compiled::<S, Rows<Sum<N>>>(),
         _ => others(primitive),
@@ -203,7 +211,7 @@ fn integer<I: Integer>(primitive: Primitive) -> Entry<Call> {
 }
 
 /// The body of a loop, to be compiled for an instruction set.
-trait Loop<S: Simd> {
+pub(super) trait Loop<S: Simd> {
     unsafe fn run(call: &Call);
 }
 
@@ -279,6 +287,7 @@ macro_rules! combine {
 
 combine!(Sum of 2, |[x, y, _], [_, sign]| N::Real::mul_add(y, sign, x));
 combine!(Product of 2, |[x, y, _], _| N::scale(y, N::spread_parts(x)));
+combine!(TripleProduct of 3, |[x, y, z], _| N::scale(z, N::spread_parts(N::scale(y, N::spread_parts(x)))));
 combine!(ProductSum of 3, |[x, y, z], [first, second]| match const { N::COMPLEX } {
     true => N::Real::mul_add(N::scale(y, N::spread_parts(x)), first, N::Real::mul(z, second)),
     false => N::Real::mul_add(N::Real::mul(x, first), y, N::Real::mul(z, second)),

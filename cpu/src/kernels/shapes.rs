@@ -104,6 +104,13 @@ impl Shapes {
         wanted && self.sums(rows, columns) + columns + 1 + mask + spread <= self.registers
     }
 
+    /// Whether a compiled shape has a lean form too. Only a tile with few sums is over soon enough to gain by that.
+    #[inline]
+    pub(crate) const fn has_lean(&self, rows: usize, columns: usize) -> bool {
+        let is_narrow = self.sums(rows, columns) <= 4 || columns == 1 && self.sums(rows, columns) <= 6;
+        is_narrow && !(self.integer || self.tropical || self.fallback || self.widens)
+    }
+
     /// Whether the shape can read and write partial vectors: all of them under [`Read::Vector`], or else those of its
     /// last column. Where masks are slow, wider tiles end in a vector that overlaps the one before instead.
     pub(crate) const fn takes_mask(&self, Shape { read, rows, columns }: Shape) -> bool {

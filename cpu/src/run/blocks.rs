@@ -30,6 +30,8 @@ pub(super) struct BlockLoops {
     /// The loops over the output's blocks, columns first, and over the depth's.
     kept: Vec<Cut>,
     summed: Vec<Cut>,
+    /// The loops over each operand's blocks, if it is prepacked.
+    prepacking: [Vec<Cut>; 2],
     column_blocks: usize,
     output_blocks: usize,
     depth_blocks: usize,
@@ -46,8 +48,10 @@ pub(super) struct BlockLoops {
 }
 
 /// The loop over one axis's blocks.
+#[derive(Clone, Copy)]
 struct Cut {
-    blocks: Axis,
+    /// Its strides are those of [`Place::offsets`].
+    blocks: Axis<5>,
     /// Its bit in a shape, or 0 if its last block is as long as the others.
     edge: usize,
 }
@@ -55,9 +59,12 @@ struct Cut {
 /// Where a block begins, and which shape it has.
 #[derive(Clone, Copy, Default)]
 struct Place {
-    offsets: [isize; 3],
+    /// In `a`, `b` and the output, and then among the [`PREPACKED`] blocks of `a` and of `b`.
+    offsets: [isize; 5],
     shape: usize,
 }
+
+const PREPACKED: usize = 3;
 
 impl Place {
     fn moved(mut self, cuts: &[Cut], mut index: usize) -> Self {
@@ -76,14 +83,20 @@ impl BlockLoops {
         let (blocking, dims) = (&packing.blocking, &packing.blocking.geometry.dims);
         let (mut kept, mut summed, mut edges) = (Vec::new(), Vec::new(), [0; 3]);
         let mut ragged: SmallVec<[usize; 4]> = SmallVec::new();
+        let (mut prepacking, mut prepacked_bytes) = ([Vec::new(), Vec::new()], packing.scratch.packed);
         for role in Role::ALL.into_iter().rev() {
             for (index, dim) in dims.iter().enumerate().filter(|(_, dim)| dim.role == role && dim.block < dim.extent) {
                 let edge = usize::from(dim.is_ragged()) << ragged.len();
                 ragged.extend((edge > 0).then_some(index));
                 (0..3).filter(|&tensor| dim.held[tensor]).for_each(|tensor| edges[tensor] |= edge);
-                let blocks =
-                    Axis { extent: dim.blocks(), strides: Axis { extent: 1, strides: dim.strides }.at(dim.block) };
-                if role == Role::Depth { &mut summed } else { &mut kept }.push(Cut { blocks, edge });
+                let [a, b, out] = Axis { extent: 1, strides: dim.strides }.at(dim.block);
+                let mut cut = Cut { blocks: Axis { extent: dim.blocks(), strides: [a, b, out, 0, 0] }, edge };
+                for operand in [A, B].into_iter().filter(|&it| blocking.prepacked[it] && dim.held[it]) {
+                    cut.blocks.strides[PREPACKED + operand] = prepacked_bytes[operand] as isize;
+                    prepacked_bytes[operand] *= dim.blocks();
+                    prepacking[operand].push(cut);
+                }
+                if role == Role::Depth { &mut summed } else { &mut kept }.push(cut);
             }
         }
         let extents = |shape: usize| {
@@ -110,6 +123,7 @@ impl BlockLoops {
             traffic: [A, B, OUT].map(traffic),
             kept,
             summed,
+            prepacking,
             column_blocks: blocking.count(Role::Column),
             output_blocks,
             depth_blocks,
@@ -129,7 +143,8 @@ impl BlockLoops {
         let blocks = self.blocks.iter().map(|it| size_of::<Block>() + it.heap_bytes());
         let traffic = self.traffic.iter().flatten().map(|it| size_of::<Traffic>() + it.heap_bytes());
         size_of::<Self>()
-            + (self.kept.capacity() + self.summed.capacity()) * size_of::<Cut>()
+            + [&self.kept, &self.summed].into_iter().chain(&self.prepacking).map(Vec::capacity).sum::<usize>()
+                * size_of::<Cut>()
             + blocks.chain(traffic).sum::<usize>()
     }
 
@@ -176,7 +191,7 @@ struct Run<'a> {
     scratch: *mut u8,
 }
 
-// SAFETY: each unit writes its own blocks of the output or of the shared sums, and each worker its own buffers.
+// SAFETY: each unit writes its own blocks of the output or of the shared buffers, and each worker its own buffers.
 unsafe impl Sync for Run<'_> {}
 
 /// One thread's buffers.
@@ -201,10 +216,10 @@ impl Run<'_> {
     #[inline]
     fn worker(&self, number: usize) -> Worker {
         let layout = &self.loops.scratch;
-        let staging = self.scratch.wrapping_add(layout.sums + layout.flags + number * layout.each());
+        let staging = self.scratch.wrapping_add(layout.starts()[2] + number * layout.each());
         let a = staging.wrapping_add(layout.staging);
-        let b = a.wrapping_add(layout.packed[A]);
-        Worker { staging, operands: [a, b], holds: [None; 2], levels: b.wrapping_add(layout.packed[B]) }
+        let b = a.wrapping_add(layout.own(A));
+        Worker { staging, operands: [a, b], holds: [None; 2], levels: b.wrapping_add(layout.own(B)) }
     }
 
     #[inline(never)]
@@ -212,6 +227,9 @@ impl Run<'_> {
         let (loops, layout) = (self.loops, &self.loops.scratch);
         if loops.parts > 1 {
             self.scratch.add(layout.sums).write_bytes(0, layout.flags);
+        }
+        if layout.prepacked != [0; 2] {
+            self.prepack();
         }
         // To overwrite the output, adding in a buffer gives the same bits as adding in place, and saves unpacking.
         let buffered = loops.buffered || (layout.levels > 0 && self.update.is_overwrite());
@@ -227,6 +245,26 @@ impl Run<'_> {
                 stream::fence();
             }
         });
+    }
+
+    /// Packs all blocks of the prepacked operands, each on one thread.
+    unsafe fn prepack(&self) {
+        let (loops, [of_a, of_b]) = (self.loops, self.loops.scratch.prepacked);
+        share_as(loops.length, loops.scratch.workers, of_a + of_b, &|worker, units| {
+            let staging = self.worker(worker).staging;
+            for unit in units {
+                let (operand, block) = if unit < of_a { (A, unit) } else { (B, unit - of_a) };
+                let place = Place::default().moved(&loops.prepacking[operand], block);
+                let (from, to) =
+                    (self.operands[operand].offset(place.offsets[operand]), self.prepacked(operand, place));
+                let mover = &loops.traffic(operand, place).expect("the operand is packed").mover;
+                mover.run(from, to, &Update::OVERWRITE, staging, None);
+            }
+        });
+    }
+
+    unsafe fn prepacked(&self, operand: usize, place: Place) -> *mut u8 {
+        self.scratch.add(self.loops.scratch.starts()[operand]).offset(place.offsets[PREPACKED + operand])
     }
 
     /// A span of the output's blocks, to which each block of the depth is added in turn.
@@ -318,7 +356,11 @@ impl Run<'_> {
                     .then(|| (origins[tensor].offset(next.offsets[tensor]), lines))
             };
             let moves = |&it: &usize| {
-                if it == OUT { unpacking.is_some() } else { worker.holds[it] != loops.identity(it, place) }
+                if it == OUT {
+                    unpacking.is_some()
+                } else {
+                    loops.scratch.prepacked[it] == 0 && worker.holds[it] != loops.identity(it, place)
+                }
             };
             let moved = (0..3).filter(moves).filter_map(|tensor| loops.traffic(tensor, place));
             let work = moved.fold(loops.blocks[place.shape].work, |work, it| work + it.mover.work);
@@ -342,7 +384,10 @@ impl Run<'_> {
         let mut operands = self.operands;
         for operand in [A, B] {
             operands[operand] = operands[operand].offset(place.offsets[operand]);
-            if let Some(traffic) = self.loops.traffic(operand, place).filter(|_| self.loops.scratch.packed[operand] > 0)
+            if self.loops.scratch.prepacked[operand] > 0 {
+                operands[operand] = self.prepacked(operand, place);
+            } else if let Some(traffic) =
+                self.loops.traffic(operand, place).filter(|_| self.loops.scratch.packed[operand] > 0)
             {
                 let (wanted, buffer) = (self.loops.identity(operand, place), worker.operands[operand]);
                 if std::mem::replace(&mut worker.holds[operand], wanted) != wanted {

@@ -55,9 +55,10 @@ impl Block {
             if self.passes.is_empty() {
                 return self.copy.run(b, out, update, staging, prefetcher);
             }
+            let is_lean = prefetcher.is_none() && update.alpha.is_null() && !matches!(update.beta, Beta::By(_));
             for pass in &self.passes {
                 let update = if pass.adds { &Update { beta: Beta::One, ..*update } } else { update };
-                (pass.entry)(pass, a, b, out, update, prefetcher.as_deref_mut());
+                pass.entries[usize::from(is_lean)](pass, a, b, out, update, prefetcher.as_deref_mut());
             }
         }
     }

@@ -9,7 +9,7 @@ use super::geometry::{Dim, Geometry};
 use super::order::{Order, Summed};
 use super::strategy::{Blocks, Form, Strategy};
 use crate::kernels::isa::Routines;
-use crate::kernels::nest::sort_by_key;
+use crate::kernels::nest::{pace, sort_by_key};
 use crate::kernels::shapes::WAYS;
 use crate::simd::{LINE, PAGE};
 
@@ -34,6 +34,8 @@ pub(crate) struct Blocking {
     pub(crate) threads: usize,
     /// How many blocks of columns one unit of work takes, for each packing of `a`.
     pub(crate) span: usize,
+    /// Whether all of an operand is packed before any unit of work begins, into one buffer that all threads read.
+    pub(crate) prepacked: [bool; 2],
     fetches: bool,
     pub(crate) streams: bool,
     /// Whether it keeps to a given order, so that nothing about the depth may change.
@@ -57,6 +59,7 @@ impl Blocking {
             blocks: Blocks { fan_in: order.map_or(blocks.fan_in.max(2), |it| it.fan_in), ..blocks },
             threads: 1,
             span: 1,
+            prepacked: [false; 2],
             fetches,
             streams,
             ordered: order.is_some(),
@@ -87,6 +90,12 @@ impl Blocking {
             if !ordered {
                 self.size_depth();
             }
+            // A few rows that take many additions get them in a buffer, which is aligned and shares no line with another thread's.
+            let has_few_rows = self.geometry.total(Role::Row) <= self.geometry.tile[0];
+            self.packed[OUT] |= has_few_rows
+                && (is_shared || self.is_far(B))
+                && self.count(Role::Depth) >= LONG_LOOP / 2
+                && (self.geometry.form, self.strands, self.blocks.scratch_bytes) == (Form::Outer, 1, usize::MAX);
             self.size_kept_axes();
         }
         self.geometry.dims.iter_mut().filter(|dim| is_free(dim)).for_each(|dim| dim.cut(dim.blocks()));
@@ -199,7 +208,7 @@ impl Blocking {
 
     /// Whether a tensor's next block is prefetched during this one: it is large, and the block fits in cache beside this one.
     pub(crate) fn fetches_ahead(&self, tensor: usize) -> bool {
-        let wanted = self.fetches && !(tensor == OUT && self.streams);
+        let wanted = self.fetches && !(tensor == OUT && self.streams) && !self.is_prepacked(tensor);
         wanted && self.is_far(tensor) && self.bytes(tensor) <= self.blocks.far_bytes / 8
     }
 
@@ -218,7 +227,9 @@ impl Blocking {
     /// Whether dot products take a role's members in strands, because a large operand is read in place along it.
     pub(crate) fn takes_in_strands(&self, role: Role) -> bool {
         let large = |operand: usize| self.is_far(operand) && !self.packed[operand];
-        self.geometry.form == Form::Dot && (role != Role::Column && large(A) || role != Role::Row && large(B))
+        self.geometry.form == Form::Dot
+            && self.geometry.lane_dims > 0
+            && (role != Role::Column && large(A) || role != Role::Row && large(B))
     }
 
     /// Whether a transpose prefetches a tensor itself: it is large, in short runs, and not prefetched a block ahead.
@@ -288,6 +299,7 @@ impl Blocking {
 
     /// Takes enough of each large tensor's fastest axes to use whole cache lines.
     fn cover_runs(&mut self) {
+        let follows_batch = self.follows_batch();
         let geometry = &mut self.geometry;
         let (size, lone) = (geometry.routines.size, geometry.total(Role::Row) * geometry.total(Role::Column) == 1);
         // Longer runs than these would lengthen a running sum beyond what single precision bears.
@@ -312,6 +324,7 @@ impl Blocking {
                 }
                 let run = match dim.role {
                     // A batch brings no reuse, so a block takes little of one that is interleaved with the other axes.
+                    Role::Batch if follows_batch && tensor == OUT => PAGE,
                     Role::Batch if stride < LINE => LINE.min(run),
                     Role::Batch => 4 * run,
                     // The operands may lie along different summed axes, which then crowd out the rows and columns,
@@ -335,7 +348,13 @@ impl Blocking {
         let Routines { size, lanes, .. } = *geometry.routines;
         let (rows, columns) = (geometry.total(Role::Row), geometry.lanes());
         let mut depth = self.blocks.depth;
+        // What is read once streams best in long runs, and double precision bears the longer sums.
+        if self.streams_b() && matches!(geometry.routines.scalar, Scalar::F64 | Scalar::Complex64) {
+            depth *= 2;
+        }
         match geometry.form {
+            // Without lanes, a tile takes only a few elements of each row of `b`, and the next tile their neighbours.
+            Form::Dot if self.streams_b() && self.lies_along_columns() => depth = depth.min(STRANDS),
             Form::Dot => depth *= self.lane_length().min(lanes),
             Form::Batch => depth = depth.min(self.blocks.near_bytes / (2 * geometry.tile[0] * lanes * size)),
             _ if self.has_narrow_rows() => {
@@ -344,10 +363,16 @@ impl Blocking {
                 // Each sweep over the strands is one addition to the output, so fewer blocks may share a buffer.
                 self.blocks.fan_in = (self.blocks.fan_in * STRANDS / depth.max(STRANDS)).max(2);
                 self.strands = STRANDS;
+                // Each sweep reads and writes the output's rows again, and in a buffer they do not crowd each other out.
+                self.packed[OUT] |= rows > 1 && self.blocks.scratch_bytes == usize::MAX;
             }
             // A large `b` that is read in place streams best a few long rows at a time.
             _ if !self.packed[B] && geometry.bytes[B] > self.blocks.middle_bytes as f64 => {
                 depth = depth.min((self.blocks.near_bytes / size / columns).max(8).max(rows.saturating_mul(4)));
+            }
+            // So does one that is packed and hardly reused.
+            _ if self.packs_rows_once() => {
+                depth = depth.min((self.blocks.near_bytes / size / columns).max(2 * LONG_LOOP));
             }
             _ => {}
         }
@@ -360,7 +385,32 @@ impl Blocking {
         self.is_far(B) && !self.packed[B] && self.geometry.total(Role::Row) <= self.geometry.tile[0]
     }
 
-    /// Whether such a `b` has one summed axis, whose stride is less than a page.
+    /// Whether tiles follow each other along the batch, which writes a large output in long runs. It is for a depth so
+    /// short that writing takes longer than reading the operands again.
+    pub(super) fn follows_batch(&self) -> bool {
+        let geometry = &self.geometry;
+        geometry.form == Form::Batch
+            && !self.packed[OUT]
+            && self.is_far(OUT)
+            && geometry.total(Role::Depth) < LONG_LOOP / 2
+            && geometry.bytes[OUT] > 4.0 * (geometry.bytes[A] + geometry.bytes[B])
+    }
+
+    /// Whether `b` is large, packed for one row of tiles, and lies along the lanes, if perhaps backwards or with gaps.
+    pub(super) fn packs_rows_once(&self) -> bool {
+        let geometry = &self.geometry;
+        self.packed[B]
+            && geometry.bytes[B] > self.blocks.middle_bytes as f64
+            && geometry.total(Role::Row) <= geometry.tile[0]
+            && self.lies_along_columns()
+    }
+
+    /// Whether the fastest axis of `b` is a column.
+    fn lies_along_columns(&self) -> bool {
+        self.geometry.dims.iter().min_by_key(|dim| pace(dim.strides[B])).is_some_and(|dim| dim.role == Role::Column)
+    }
+
+    /// Whether a `b` that [streams](Self::streams_b) has one summed axis, whose stride is less than a page.
     fn has_narrow_rows(&self) -> bool {
         let mut depth = self.geometry.with_role(Role::Depth);
         let (Some(dim), None) = (depth.next(), depth.next()) else { return false };

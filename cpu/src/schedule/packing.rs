@@ -33,6 +33,8 @@ pub(crate) struct Scratch {
     /// Shared: one sum for each part of the depth of each block of the output, and a flag for each of those.
     pub(crate) sums: usize,
     pub(crate) flags: usize,
+    /// Shared: how many packed blocks each operand has, if it is prepacked. The workers then have none of their own.
+    pub(crate) prepacked: [usize; 2],
     pub(crate) workers: usize,
     pub(crate) staging: usize,
     /// For each tensor's block; 0 if it is not packed.
@@ -45,12 +47,26 @@ impl Scratch {
     /// The bytes of one worker's buffers.
     #[inline]
     pub(crate) fn each(&self) -> usize {
-        self.staging + self.packed[A] + self.packed[B] + self.levels * self.packed[OUT]
+        self.staging + self.own(A) + self.own(B) + self.levels * self.packed[OUT]
+    }
+
+    /// The bytes of a worker's buffer for an operand.
+    #[inline]
+    pub(crate) fn own(&self, operand: usize) -> usize {
+        if self.prepacked[operand] == 0 { self.packed[operand] } else { 0 }
+    }
+
+    /// Where the prepacked blocks of `a` begin, those of `b`, and the workers' buffers.
+    #[inline]
+    pub(crate) fn starts(&self) -> [usize; 3] {
+        let a = self.sums + self.flags;
+        let b = a + self.prepacked[A] * self.packed[A];
+        [a, b, b + self.prepacked[B] * self.packed[B]]
     }
 
     #[inline]
     pub(crate) fn total(&self) -> usize {
-        self.sums + self.flags + self.workers * self.each()
+        self.starts()[2] + self.workers * self.each()
     }
 }
 
@@ -104,7 +120,11 @@ impl Packing {
                 self.scratch.staging = self.scratch.staging.max(staging_bytes(self.blocking.bytes(tensor)));
             }
         }
-        let Blocking { parts, blocks, packed, .. } = self.blocking;
+        let Blocking { parts, blocks, packed, prepacked, .. } = self.blocking;
+        for operand in [A, B].into_iter().filter(|&operand| prepacked[operand]) {
+            let held = self.blocking.geometry.dims.iter().filter(|dim| dim.held[operand]);
+            self.scratch.prepacked[operand] = held.map(|dim| dim.blocks()).product();
+        }
         if packed[OUT] {
             let each = self.blocking.count(Role::Depth).div_ceil(parts);
             self.scratch.levels = 1 + (each - 1).checked_ilog(blocks.fan_in).unwrap_or(0) as usize;
@@ -146,15 +166,6 @@ impl Packing {
         self.scratch.packed[tensor] = stride.next_multiple_of(LINE);
     }
 
-    /// Whether lane `i` takes the `i`th stretch of a block's batch, and not the `i`th member of each panel. Where the
-    /// batch is the slowest axis of all tensors, a transpose then reads or writes one long run for each lane.
-    fn has_lanes_apart(&self) -> bool {
-        let geometry = &self.blocking.geometry;
-        let strided = |tensor: usize| geometry.dims[0].strides[tensor] != geometry.stored[tensor].size() as isize;
-        let all_transposed = [A, B, OUT].into_iter().all(|tensor| self.blocking.packed[tensor] && strided(tensor));
-        geometry.form == Form::Batch && geometry.lane_dims == 1 && all_transposed
-    }
-
     /// The parts of a block that takes so much of each axis.
     #[inline]
     pub(crate) fn parts<'a>(&'a self, extents: &'a [usize]) -> impl Iterator<Item = Part<'a>> {
@@ -162,15 +173,8 @@ impl Packing {
         let lane = last.map_or(self.panel, |last| self.axis(last, extents));
         let width = self.panel.extent;
         let (whole, rest) = if lane.extent == width { (1, 0) } else { (lane.extent / width, lane.extent % width) };
-        let apart = last.is_some() && self.has_lanes_apart();
         let part = move |(first, width, count)| {
-            let (mut lane, mut panels) = (Axis { extent: width, ..lane }, Axis { extent: count, ..self.panel });
-            if apart {
-                for tensor in [A, B, OUT] {
-                    panels.strides[tensor] = lane.strides[tensor];
-                    lane.strides[tensor] *= count as isize;
-                }
-            }
+            let (lane, panels) = (Axis { extent: width, ..lane }, Axis { extent: count, ..self.panel });
             Part { packing: self, extents, start: self.panel.at(first), lane, panels }
         };
         [(0, width, whole), (whole, rest, 1)].into_iter().filter(|&(_, width, count)| width * count > 0).map(part)

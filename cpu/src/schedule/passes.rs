@@ -140,11 +140,12 @@ fn sweeps(inner: Axis, strands: usize, mut visit: impl FnMut(Sweep)) {
     if strands == 1 || inner.extent < 2 * strands {
         return visit(sweep(0, 1, inner, false));
     }
-    let length = inner.extent / strands;
+    // Strands of an odd length compete least for the same sets of the cache.
+    let length = (inner.extent / strands - 1) | 1;
     let (across, done) = (Axis { extent: strands, strides: inner.at(length) }, length * strands);
     let rest = Axis { extent: inner.extent - done, ..inner };
     let all = [sweep(0, 1, across, false), sweep(1, length - 1, across, true), sweep(done, 1, rest, true)];
-    all.into_iter().filter(|it| it.inner.extent > 0).for_each(visit);
+    all.into_iter().filter(|it| it.inner.extent * it.repeats.extent > 0).for_each(visit);
 }
 
 /// The innermost summed loop, and the others.
@@ -182,7 +183,9 @@ pub(super) fn add_passes(passes: &mut Vec<Pass>, part: &Part<'_>, blocking: &Blo
     let outer: Axes<2> =
         outer.iter().map(|it| Axis { extent: it.extent, strides: [it.strides[A], it.strides[B]] }).collect();
     let far_output = !blocking.packed[OUT] && geometry.bytes[OUT] > blocking.blocks.middle_bytes as f64;
-    let prefetches_output = far_output && blocking.size(Role::Depth) >= PREFETCH_DEPTH;
+    let prefetches_output = far_output
+        && matches!(geometry.form, Form::Outer | Form::Batch)
+        && blocking.size(Role::Depth) >= PREFETCH_DEPTH;
 
     let (start, long_lanes, mut all_work) = (part.start(), blocking.lane_length() > width, 0);
     let mut add_columns = |batches: &Share<'_>, sweep: &Sweep, columns: &Share<'_>| {
@@ -199,10 +202,16 @@ pub(super) fn add_passes(passes: &mut Vec<Pass>, part: &Part<'_>, blocking: &Blo
         rows.divide(heights.tallest(), width, &mut |rows| {
             let shape = Shape { read: geometry.form.read(), rows: heights.covering(rows.size), columns: columns.size };
             let mut nest = Axes::new();
+            let inside = blocking.follows_batch();
+            if inside {
+                batches.enclose(&mut nest);
+            }
             columns.enclose(&mut nest);
             rows.enclose(&mut nest);
             enclose(&mut nest, sweep.repeats);
-            batches.enclose(&mut nest);
+            if !inside {
+                batches.enclose(&mut nest);
+            }
             let sums = routines.shapes.sums(shape.rows, shape.columns);
             let work = runs * step.extent * (sums + 2) + 2 * sums + 8;
             all_work += nest.iter().fold(work, |work, it| work * it.extent);
@@ -213,20 +222,27 @@ pub(super) fn add_passes(passes: &mut Vec<Pass>, part: &Part<'_>, blocking: &Blo
                 runs: Odometer::new(&outer, step.at(step.extent)),
                 interleaved: blocking.interleaved,
             };
+            let (mut tiles, partial_bytes) =
+                (Nest::new(&nest), if masked { last_lanes } else { width } * routines.size);
+            let [a, b] = outer.iter().fold(step.at(step.extent), |walked, it| add(walked, it.at(it.extent - 1)));
+            tiles.inner.strides = subtract(tiles.inner.strides, [a, b, 0]);
+            let [full, lean] = (routines.microkernels)(shape);
+            let follows = |row: usize| rows.members[row][OUT] == (row * partial_bytes) as isize;
             passes.push(Pass {
-                entry: (routines.microkernel)(shape),
+                entries: [full, if runs == 1 && !blocking.interleaved && !prefetches_output { lean } else { full }],
                 start: add(add(add(batches.start, sweep.start), add(columns.start, rows.start)), start),
-                tiles: Nest::new(&nest),
+                tiles,
                 rows: std::array::from_fn(|row| [rows.members[row][A], rows.members[row][OUT]]),
                 columns: std::array::from_fn::<_, MAX_COLUMNS, _>(|column| columns.members[column]),
                 depth,
                 work: u32::try_from(work).unwrap_or(u32::MAX),
-                partial_bytes: (if masked { last_lanes } else { width } * routines.size) as u8,
+                partial_bytes: partial_bytes as u8,
                 adds: sweep.adds,
                 reduces,
                 ones: geometry.is_sum,
                 conjugated: geometry.conjugated,
                 prefetches_output,
+                overruns: !masked || 2 * last_lanes >= width && (1..shape.rows).all(follows),
             });
         });
     };

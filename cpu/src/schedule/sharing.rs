@@ -1,6 +1,6 @@
 //! Cutting the blocks further, into *units* of work that keep all threads busy.
 
-use einfold_ir::{A, OUT, Role};
+use einfold_ir::{A, B, OUT, Role};
 
 use super::blocking::Blocking;
 use super::strategy::Form;
@@ -8,6 +8,11 @@ use crate::simd::LINE;
 
 /// From this size on, halving a role repeats too little of the other operand's traffic to matter.
 const AMPLE: usize = 256;
+
+/// An operand is prepacked if that divides a thread's packing by so much, and the copy takes at most so many bytes and a
+/// quarter of the scratch memory that is allowed.
+const PREPACKING_GAIN: f64 = 2.5;
+const PREPACKED_BYTES: usize = 64 << 20;
 
 /// The most axes whose last block is shorter than the others, among the summed ones and in all. A kernel holds one
 /// compiled block for each combination of them, so this bounds its size.
@@ -31,7 +36,51 @@ impl Blocking {
         if !is_one_block {
             self.span = self.widest_span(threads);
             self.threads = threads.min(self.units());
+            self.prepacked = [A, B].map(|operand| self.repays_prepacking(operand));
         }
+    }
+
+    /// Whether the threads would otherwise spend much longer on packing the same blocks again and again.
+    fn repays_prepacking(&self, operand: usize) -> bool {
+        if !self.packed[operand] || matches!(self.geometry.form, Form::Elementwise | Form::Copy) {
+            return false;
+        }
+        let (block, blocks, threads) = (self.bytes(operand) as f64, self.distinct_blocks(operand), self.threads as f64);
+        // The bytes that the busiest thread packs.
+        let (own, shared) = (block * self.visits(operand) / threads, block * (blocks / threads).max(1.0));
+        let room = self.blocks.scratch_bytes.min(PREPACKED_BYTES * 4) as f64 / 4.0;
+        own >= PREPACKING_GAIN * shared && own - shared >= self.blocks.middle_bytes as f64 && block * blocks <= room
+    }
+
+    /// Whether a tensor is an operand that is [prepacked](Self::prepacked).
+    pub(crate) fn is_prepacked(&self, tensor: usize) -> bool {
+        tensor != OUT && self.prepacked[tensor]
+    }
+
+    /// How many different blocks a tensor has. Those at an edge count by their size.
+    pub(crate) fn distinct_blocks(&self, tensor: usize) -> f64 {
+        self.geometry
+            .dims
+            .iter()
+            .filter(|dim| dim.held[tensor])
+            .map(|dim| dim.extent as f64 / dim.block as f64)
+            .product()
+    }
+
+    /// How many times any thread brings in a block of a tensor. Those at an edge count by their size.
+    pub(crate) fn visits(&self, tensor: usize) -> f64 {
+        let blocks: f64 = self.geometry.dims.iter().map(|dim| dim.extent as f64 / dim.block as f64).product();
+        let count = |role| self.count(role) as f64;
+        let stays = self.packed[OUT] || self.bytes(OUT) * self.span <= self.blocks.middle_bytes;
+        let uses = match tensor {
+            _ if self.geometry.form == Form::Elementwise && tensor != OUT => 1.0,
+            A if count(Role::Depth) == 1.0 => count(Role::Column),
+            A => self.span as f64,
+            B if count(Role::Depth) * count(Role::Column) == 1.0 => count(Role::Row),
+            OUT if stays => count(Role::Depth),
+            _ => 1.0,
+        };
+        (blocks / uses).max(if tensor == OUT { 1.0 } else { self.threads as f64 })
     }
 
     /// Cuts along the role that loses least by it, until the units divide evenly among the threads.
@@ -71,7 +120,7 @@ impl Blocking {
             Role::Depth if 2.0 * all_sums > self.blocks.scratch_bytes as f64 => 0,
             Role::Depth => self.geometry.total(role) / self.parts / 4,
             // Shorter runs come more slowly from memory.
-            Role::Column if self.streams_b() && self.geometry.form != Form::Dot => {
+            Role::Column if (self.streams_b() || self.packs_rows_once()) && self.geometry.form != Form::Dot => {
                 (self.size(role) * self.geometry.routines.size).div_ceil(LINE).max(self.size(role).min(2))
             }
             _ => self.size(role),

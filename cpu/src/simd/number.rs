@@ -28,7 +28,19 @@ pub(crate) trait Number<S: Simd> {
     /// The part of it that a mask selects.
     #[inline(always)]
     unsafe fn load_b_masked(from: *const u8, mask: S::Mask) -> S {
-        S::load_masked(from, mask)
+        Self::load_partial(from, mask)
+    }
+
+    /// The elements that a mask selects. Unless masks are [free](Simd::FREE_MASKS), that is some but not all, and if it
+    /// must be one, a plain load is faster.
+    #[inline(always)]
+    unsafe fn load_partial(from: *const u8, mask: S::Mask) -> S {
+        if const { S::FREE_MASKS || 2 * Self::SIZE != S::BYTES } {
+            return S::load_masked(from, mask);
+        }
+        let mut vector = S::zero();
+        from.copy_to_nonoverlapping((&raw mut vector).cast(), Self::SIZE);
+        vector
     }
 
     /// An element's real part in every lane, and its imaginary part in every lane.

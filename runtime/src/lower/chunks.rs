@@ -8,6 +8,9 @@ use super::arrange::arrange;
 use super::cut::{Region, Track};
 use super::{ESTIMATE_SECONDS, SEARCH_SHARE, estimate, runs, seconds};
 
+/// An intermediate of this size stays in any core's caches.
+const SMALL_BYTES: usize = 128 << 10;
+
 /// An intermediate of this size comes from main memory, and one of [`HUGE_BYTES`] may not fit in it.
 const LARGE_BYTES: usize = 2 << 20;
 const HUGE_BYTES: usize = 256 << 20;
@@ -30,12 +33,14 @@ const PART_RATIO: usize = 16;
 
 /// The graph with loops over chunks, if that should be faster. Each large intermediate, from the largest, may get one.
 pub(super) fn choose(graph: &Graph, backend: &impl Backend, threads: usize) -> Option<Graph> {
-    let budgets = backend.chunk_bytes()?;
     if graph.nodes.len() < 2 || !graph.loops.is_empty() || graph.margins != Margins::default() {
         return None;
     }
-    let is_large = |&tensor: &usize| graph.is_intermediate(tensor) && graph.bytes(tensor) / 2 > budgets[0];
+    let is_large = |&tensor: &usize| graph.is_intermediate(tensor) && graph.bytes(tensor) > SMALL_BYTES;
     let mut large: Vec<_> = (0..graph.tensors.len()).filter(is_large).collect();
+    // Reading the caches' sizes takes longer than a small call.
+    let budgets = large.first().and_then(|_| backend.chunk_bytes())?;
+    large.retain(|&tensor| graph.bytes(tensor) / 2 > budgets[0]);
     large.sort_by_key(|&tensor| Reverse(graph.bytes(tensor)));
     // Cutting a node takes about as long again as its estimate.
     let mut affordable = (SEARCH_SHARE * seconds(graph) / (2.0 * ESTIMATE_SECONDS * graph.nodes.len() as f64)) as usize;

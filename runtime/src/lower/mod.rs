@@ -33,9 +33,7 @@ pub(crate) fn lower<B: Backend>(mut graph: Graph, backend: &B) -> Result<Program
     // A plan fits a limit by the buffers of its separate steps, and a joined step needs others.
     if graph.memory_limit.is_none() {
         fuse::fuse(&mut graph);
-        if backend.chunk_bytes().is_some() {
-            transpose::copy_points(&mut graph);
-        }
+        transpose::copy_points(&mut graph, backend);
     }
     arrange(&mut graph, backend);
     let asked = (seconds(&graph) >= 2.0 * backend.seconds_per_thread()).then(|| backend.threads());

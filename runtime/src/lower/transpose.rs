@@ -3,7 +3,7 @@
 //! Points lie with their few coordinates side by side, but vectors should run along the points. The fold over the
 //! coordinates is then a loop around whole vectors.
 
-use einfold_ir::{Graph, Home, Labels, Node, NodeKind, Write};
+use einfold_ir::{Backend, Graph, Home, Labels, Node, NodeKind, Write};
 
 /// A copy is made only if the fold reads each of its elements so many times, and has so many terms.
 const LEAST_READS: f64 = 16.0;
@@ -14,8 +14,9 @@ const SHORT_BYTES: usize = 256;
 
 /// Puts a copy before each such fold, for each input that the caller has laid out so. [`arrange`](super::arrange())
 /// then chooses the copy's layout.
-pub(super) fn copy_points(graph: &mut Graph) {
-    if !graph.loops.is_empty() || !graph.nodes.iter().any(|it| matches!(it.kind, NodeKind::Elementwise { .. })) {
+pub(super) fn copy_points(graph: &mut Graph, backend: &impl Backend) {
+    let is_long = |node: &Node| graph.elementwise(node).is_some_and(|step| step.terms() >= LEAST_TERMS);
+    if !graph.loops.is_empty() || !graph.nodes.iter().any(is_long) || backend.chunk_bytes().is_none() {
         return;
     }
     for mut node in std::mem::take(&mut graph.nodes) {

@@ -4,6 +4,7 @@
 
 pub(crate) mod convert;
 mod copy;
+mod interleave;
 mod plan;
 mod route;
 pub(crate) mod stream;
@@ -15,8 +16,9 @@ use super::prefetch::Entry;
 use crate::simd::number::Number;
 use crate::simd::{LINE, Simd};
 use copy::{Elements, Repeated, Runs, Strided};
+use interleave::Interleave;
 pub(crate) use plan::Transfer;
-pub(crate) use route::{Ends, FROM, Method, REPEATS, Route, TO, is_worth_transposing};
+pub(crate) use route::{COORDINATES, Ends, FROM, Method, REPEATS, Route, TO, is_worth_transposing, side_of_points};
 use transpose::Transpose;
 
 /// One instruction set's transfers for one compute type.
@@ -77,6 +79,8 @@ fn overwriting<S: Simd, Narrow: Simd, N: Number<S> + Number<Narrow>>(method: Met
         Method::Reversed => Narrow::enter::<Strided<N, -1>>,
         Method::Alternate => Narrow::enter::<Strided<N, 2>>,
         Method::Repeated => Narrow::enter::<Repeated<N>>,
+        Method::Deinterleave => S::enter::<Interleave<N, FROM>>,
+        Method::Interleave => S::enter::<Interleave<N, TO>>,
         Method::Transpose => S::enter::<Transpose<N, false>>,
         Method::Elements => Narrow::enter::<Elements<N, false>>,
     }
@@ -86,6 +90,7 @@ fn updating<S: Simd, Narrow: Simd, N: Number<S> + Number<Narrow>>(method: Method
     match method {
         Method::Runs => S::enter::<Runs<N, true>>,
         Method::Transpose => S::enter::<Transpose<N, true>>,
+        Method::Deinterleave | Method::Interleave => |_, _, _, _, _, _| unreachable!("points are only overwritten"),
         Method::Reversed | Method::Alternate | Method::Repeated | Method::Elements => {
             Narrow::enter::<Elements<N, true>>
         }

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use einfold_ir::{Axis, Update};
+use einfold_ir::{Axes, Axis, Update};
 
 use super::route::{FROM, Method, Route, TO, period};
 use crate::kernels::nest::{Nest, offsets};
@@ -29,7 +29,8 @@ pub(crate) struct Transfer {
     /// Whether a batch runs through its steps for each entry of the pattern, and not the other way round.
     pub(super) pattern_outside: bool,
     pub(super) transposition: Option<Box<Transposition>>,
-    /// For the [`Prefetcher`]: the work of one step of the inner loop, or of one patch of a transpose; and all of it.
+    pub(super) points: Option<Box<Points>>,
+    /// For the [`Prefetcher`]: the work of one step of the inner loop, or of one patch; and all of it.
     pub(super) step_work: usize,
     pub(crate) work: usize,
 }
@@ -41,6 +42,28 @@ pub(super) struct Transposition {
     pub(super) rows: Periodic,
     pub(super) far: usize,
     pub(super) leads: bool,
+}
+
+/// What is interleaved or deinterleaved.
+pub(super) struct Points {
+    pub(super) count: usize,
+    /// The bytes from one point to the next, and from a point to its last piece.
+    pub(super) stride: isize,
+    pub(super) last_piece: usize,
+    /// For each piece of a point, where its coordinates' runs begin. A point shorter than a piece repeats the last.
+    pub(super) runs: Box<[isize]>,
+}
+
+impl Points {
+    /// For points on one side of a move, whose elements have `size` bytes.
+    fn new(contiguous: &[Axes<2>; 2], side: usize, size: usize) -> Self {
+        let (all, points, tall) = (offsets(&contiguous[side]), contiguous[1 - side][0], PIECE / size);
+        let (last, mut runs) = (all.len().saturating_sub(tall), Vec::with_capacity(all.len().next_multiple_of(tall)));
+        for first in (0..all.len()).step_by(tall).map(|first| first.min(last)) {
+            runs.extend((first..first + tall).map(|it| all[it.min(all.len() - 1)][1 - side]));
+        }
+        Self { count: points.extent, stride: points.strides[side], last_piece: last * size, runs: runs.into() }
+    }
 }
 
 /// A sequence of offsets that repeats after one table, moved by a stride.
@@ -84,7 +107,10 @@ impl Transfer {
         let mut length = route.length(TO);
         let Route { method, start, contiguous, mut others, far } = route;
         let (mut unrolled, mut entries_so_far, mut transposition) = (0, 1, None);
+        let mut points = None;
         match method {
+            Method::Deinterleave => points = Some(Box::new(Points::new(&contiguous, FROM, size))),
+            Method::Interleave => points = Some(Box::new(Points::new(&contiguous, TO, size))),
             // These take their run as the inner loop, so that `Elements` can stand in for them under an update.
             Method::Reversed | Method::Alternate => {
                 others.insert(0, contiguous[TO][0]);
@@ -107,22 +133,27 @@ impl Transfer {
             }
         }
         let (pattern, nest) = (offsets(&others[..unrolled]).into_boxed_slice(), Nest::new(&others[unrolled..]));
-        let (units, step_work) = match &transposition {
-            Some(it) => (length.div_ceil(lanes) * it.rows.count.div_ceil(PIECE / size), 4 * PIECE / size),
-            None => (1, pattern.len() * (1 + (length * size).div_ceil(PIECE))),
+        let (units, step_work) = match (&transposition, &points) {
+            (Some(it), _) => (length.div_ceil(lanes) * it.rows.count.div_ceil(PIECE / size), 4 * PIECE / size),
+            (_, Some(it)) => (it.count.div_ceil(lanes), 2 * it.runs.len()),
+            _ => (1, pattern.len() * (1 + (length * size).div_ceil(PIECE))),
         };
         let work = others[unrolled..].iter().fold(units * step_work, |work, it| work * it.extent);
-        let pattern_outside =
-            pattern.len() == 1 || (method == Method::Elements && pattern.len() < LONG && nest.inner.extent >= 2 * LONG);
+        let pattern_outside = pattern.len() == 1
+            || (method == Method::Elements && pattern.len() <= 2 * LONG && nest.inner.extent >= 2 * LONG);
         let least = if pattern.len() > 1 && pattern_outside { STEPS_INSIDE } else { 1 };
         let batch = BATCH_WORK.div_ceil(step_work).max(least);
-        Self { entries, start, nest, pattern, length, batch, pattern_outside, transposition, step_work, work }
+        Self { entries, start, nest, pattern, length, batch, pattern_outside, transposition, points, step_work, work }
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
         let tables =
             |it: &Transposition| size_of_val(it) + size_of_val(&*it.columns.table) + size_of_val(&*it.rows.table);
-        size_of_val(&*self.pattern) + self.nest.outer.heap_bytes() + self.transposition.as_deref().map_or(0, tables)
+        let points = self.points.as_deref().map_or(0, |it| size_of_val(it) + size_of_val(&*it.runs));
+        size_of_val(&*self.pattern)
+            + self.nest.outer.heap_bytes()
+            + self.transposition.as_deref().map_or(0, tables)
+            + points
     }
 
     /// # Safety

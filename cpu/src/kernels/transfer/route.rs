@@ -16,6 +16,9 @@ const PERIOD: usize = 96;
 /// The counts that [`Method::Repeated`] is compiled for.
 pub(crate) const REPEATS: std::ops::RangeInclusive<usize> = 2..=4;
 
+/// How many coordinates a point may have, to be interleaved or deinterleaved.
+pub(crate) const COORDINATES: std::ops::RangeInclusive<usize> = 2..=256;
+
 /// How the elements move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Method {
@@ -27,6 +30,10 @@ pub(crate) enum Method {
     Alternate,
     /// In runs that are contiguous in the target, and have each element of the source a [few times](REPEATS) in a row.
     Repeated,
+    /// From points, whose [coordinates](COORDINATES) are contiguous, to a run for each coordinate. It only overwrites.
+    Deinterleave,
+    /// The reverse.
+    Interleave,
     /// Through registers, from the loops that are contiguous in the source to those contiguous in the target.
     Transpose,
     /// One at a time.
@@ -44,6 +51,8 @@ pub(crate) struct Ends {
     pub(crate) far: usize,
     /// The fewest contiguous bytes of the source that a transpose can take; `None` if elements must not be shuffled.
     pub(crate) shortest: Option<usize>,
+    /// Whether the move never has to scale or add.
+    pub(crate) overwrites: bool,
 }
 
 /// A box's loops, sorted by their part in moving it.
@@ -58,8 +67,9 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub(crate) fn new(mut loops: Axes<2>, start: [isize; 2], ends: Ends) -> Self {
-        let Ends { sizes, lanes, far, shortest } = ends;
+    pub(crate) fn new(mut loops: Axes<2>, mut start: [isize; 2], ends: Ends) -> Self {
+        let Ends { sizes, lanes, far, shortest, overwrites } = ends;
+        loops.iter_mut().filter(|it| it.strides[TO] < 0).for_each(|it| turn(it, &mut start));
         merge(&mut loops);
         sort_by_key(&mut loops, |it| pace(it.strides[far]));
         let mut route = Self { method: Method::Runs, start, contiguous: Default::default(), others: loops, far };
@@ -92,6 +102,18 @@ impl Route {
                 return Self { method: Method::Repeated, ..route };
             }
         }
+        if let Some(shortest) = shortest.filter(|_| overwrites && sizes[FROM] < PIECE) {
+            let found = [FROM, TO].map(|side| route.points(side, sizes[side], lanes, shortest));
+            if let Some(side) = side_of_points(found.map(|it| it.map(|(_, coordinates)| coordinates))) {
+                let (points, coordinates) = found[side].expect("that side has points");
+                route.contiguous[1 - side].push(route.others.remove(points));
+                while route.length(side) < coordinates {
+                    let next = route.continuing(side, sizes[side] * route.length(side), None).expect("it was counted");
+                    route.contiguous[side].push(route.others.remove(next));
+                }
+                return Self { method: if side == FROM { Method::Deinterleave } else { Method::Interleave }, ..route };
+            }
+        }
         let plain = route.others.clone();
         if let Some(shortest) = shortest {
             route.find_transposition(sizes, lanes);
@@ -103,19 +125,32 @@ impl Route {
         Self { method: Method::Elements, start, contiguous: Default::default(), others: plain, far }
     }
 
+    /// If a side has points: the index of the loop over them, and how many coordinates each has.
+    fn points(&self, side: usize, size: usize, lanes: usize, shortest: usize) -> Option<(usize, usize)> {
+        let points = self.continuing(1 - side, size, None).filter(|&it| self.others[it].extent >= lanes)?;
+        let longer = |&bytes: &usize| Some(bytes * self.others[self.continuing(side, bytes, Some(points))?].extent);
+        let bytes = std::iter::successors(Some(size), longer).last()?;
+        // Less than a piece is written only where the next point overwrites the excess.
+        let is_dense = self.others[points].strides[side] == bytes as isize;
+        let is_long = if side == FROM { bytes >= shortest } else { bytes >= PIECE || is_dense };
+        (is_long && COORDINATES.contains(&(bytes / size))).then_some((points, bytes / size))
+    }
+
+    /// The index of another loop whose stride on one side is so many bytes.
+    fn continuing(&self, side: usize, bytes: usize, except: Option<usize>) -> Option<usize> {
+        (0..self.others.len()).find(|&it| self.others[it].strides[side] == bytes as isize && Some(it) != except)
+    }
+
     /// Chains the loops that are contiguous on each side. Both may want the same loop; the shorter side gets it.
     fn find_transposition(&mut self, sizes: [usize; 2], lanes: usize) {
-        // The order in which elements move is free, so a loop that reads backwards can be turned.
-        for it in self.others.iter_mut().filter(|it| it.strides[FROM] < 0 && it.strides[TO] != sizes[TO] as isize) {
-            self.start = add(self.start, it.at(it.extent - 1));
-            it.strides = it.strides.map(isize::wrapping_neg);
-        }
+        let reads_backwards = |it: &&mut Axis<2>| it.strides[FROM] < 0 && it.strides[TO] != sizes[TO] as isize;
+        self.others.iter_mut().filter(reads_backwards).for_each(|it| turn(it, &mut self.start));
         let granules = [(PIECE / sizes[FROM]).max(1), lanes];
         while let Some((side, next)) = {
             let shorter = usize::from(self.length(TO) < self.length(FROM));
             [shorter, 1 - shorter].into_iter().find_map(|side| {
                 let length = Some(self.length(side)).filter(|&it| period(it, granules[side]) <= PERIOD)?;
-                Some((side, self.others.iter().position(|it| it.strides[side] == (sizes[side] * length) as isize)?))
+                Some((side, self.continuing(side, sizes[side] * length, None)?))
             })
         } {
             self.contiguous[side].push(self.others.remove(next));
@@ -125,6 +160,23 @@ impl Route {
     /// How many elements the method finds contiguous on one side.
     pub(crate) fn length(&self, side: usize) -> usize {
         self.contiguous[side].iter().map(|it| it.extent).product()
+    }
+}
+
+/// Makes a loop run from its end. The order in which elements move is free.
+fn turn(it: &mut Axis<2>, start: &mut [isize; 2]) {
+    *start = add(*start, it.at(it.extent - 1));
+    it.strides = it.strides.map(isize::wrapping_neg);
+}
+
+/// Which side's points to take, given the coordinates of each that has some. Fewer coordinates are fewer streams, and
+/// whole vectors are quicker to write than pieces.
+#[inline]
+pub(crate) fn side_of_points(coordinates: [Option<usize>; 2]) -> Option<usize> {
+    const FEW: usize = 32;
+    match coordinates {
+        [Some(from), Some(to)] => Some(if (2 * to).max(FEW) < from { TO } else { FROM }),
+        _ => coordinates.iter().position(Option::is_some),
     }
 }
 

@@ -193,18 +193,7 @@ impl<N, const UPDATE: bool> Transpose<N, UPDATE> {
     where
         N: Number<S>,
     {
-        let (tall, mut vectors) = (PIECE / N::SIZE, [S::zero(); 4]);
-        for i in 0..tall {
-            vectors[i] = S::load_pieces(source.base.wrapping_add(along), source.offsets.add(i), tall);
-        }
-        if const { N::SIZE == 8 } {
-            [vectors[0], vectors[1]] = vectors[0].zip::<8>(vectors[1]);
-        } else if const { N::SIZE == 4 } {
-            let (first, second) = (vectors[0].zip::<4>(vectors[1]), vectors[2].zip::<4>(vectors[3]));
-            [vectors[0], vectors[1]] = first[0].zip::<8>(second[0]);
-            [vectors[2], vectors[3]] = first[1].zip::<8>(second[1]);
-        }
-        vectors
+        read_patch::<S, N>(source.base.wrapping_add(along), source.offsets)
     }
 
     /// Writes a patch so many bytes `along` its rows.
@@ -222,4 +211,27 @@ impl<N, const UPDATE: bool> Transpose<N, UPDATE> {
             );
         }
     }
+}
+
+/// A patch's rows, from one piece at each of a register's worth of offsets.
+#[inline(always)]
+pub(super) unsafe fn read_patch<S: Simd, N: Number<S>>(base: *const u8, offsets: *const isize) -> [S; 4] {
+    let (tall, mut vectors) = (PIECE / N::SIZE, [S::zero(); 4]);
+    for i in 0..tall {
+        vectors[i] = S::load_pieces(base, offsets.add(i), tall);
+    }
+    transpose_pieces::<S, N>(vectors)
+}
+
+/// Transposes the squares that lie in the first vectors, one piece of each.
+#[inline(always)]
+pub(super) unsafe fn transpose_pieces<S: Simd, N: Number<S>>(mut vectors: [S; 4]) -> [S; 4] {
+    if const { N::SIZE == 8 } {
+        [vectors[0], vectors[1]] = vectors[0].zip::<8>(vectors[1]);
+    } else if const { N::SIZE == 4 } {
+        let (first, second) = (vectors[0].zip::<4>(vectors[1]), vectors[2].zip::<4>(vectors[3]));
+        [vectors[0], vectors[1]] = first[0].zip::<8>(second[0]);
+        [vectors[2], vectors[3]] = first[1].zip::<8>(second[1]);
+    }
+    vectors
 }

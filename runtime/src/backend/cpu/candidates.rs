@@ -3,7 +3,8 @@
 use einfold_cpu::{Estimate, Isa, Kernel, Rule, Strategy};
 use einfold_ir::{Allowance, OUT, Step};
 
-use super::Tuning;
+use super::contest::Contest;
+use super::{CpuKernel, Tuning};
 
 /// A shorter run of a step is not timed, because reading the clock would disturb it. The model alone decides.
 const TIMED_SECONDS: f64 = 1e-6;
@@ -12,8 +13,8 @@ const TIMED_SECONDS: f64 = 1e-6;
 /// untimed.
 const MARGIN: f64 = 0.96;
 
-/// If arithmetic takes this share of a step's time, a candidate could gain less than the timings' noise.
-const NEAR_PEAK: f64 = 0.88;
+/// A kernel that takes so many times what its arithmetic should cannot be beaten by more than the timings' noise.
+const NEAR_PEAK: f64 = 1.04;
 
 /// A step gets a few candidates, and one more for each so many seconds that it takes in a call.
 const CANDIDATES: [usize; 2] = [3, 10];
@@ -71,12 +72,12 @@ impl Tuning {
         Some((kernel, saved))
     }
 
-    /// Kernels that give the same bits as the first one. There is at least one, and if there are more they should compete.
-    pub(crate) fn candidates(&self, first: Kernel, allowance: Allowance) -> Vec<Kernel> {
+    /// The first kernel, a better one that gives the same bits, or a contest between such kernels.
+    pub(crate) fn refined(&self, first: Kernel, allowance: Allowance) -> CpuKernel {
         let (step, threads, work) = (first.step(), self.repaid_threads(allowance), first.work());
         let seconds = work.cost(self.costs());
-        if self.timed(step, threads).is_some() || work.arithmetic_cost(self.costs()) > NEAR_PEAK * seconds {
-            return vec![first];
+        if self.timed(step, threads).is_some() {
+            return CpuKernel::One(first);
         }
         let step_bytes = (0..3).map(|tensor| step.bytes(tensor)).sum::<f64>() as usize;
         let scratch_bytes = first.scratch_bytes() + (SCRATCH_BYTES * threads).clamp(step_bytes / 4, step_bytes);
@@ -89,7 +90,7 @@ impl Tuning {
 
         // WebAssembly has no clock.
         if allowance.seconds < TIMED_SECONDS || cfg!(target_family = "wasm") {
-            return vec![promising.and_then(compile).unwrap_or(first)];
+            return CpuKernel::One(promising.and_then(compile).unwrap_or(first));
         }
         // What prefetching gains is the hardest to predict, so it is always tried.
         let own = *first.strategy();
@@ -103,7 +104,10 @@ impl Tuning {
             .filter_map(compile)
             .take(count)
             .collect();
-        [first].into_iter().chain(others).collect()
+        if others.is_empty() {
+            return CpuKernel::One(first);
+        }
+        CpuKernel::Contest(Box::new(Contest::new(first, others, NEAR_PEAK * work.arithmetic_cost(self.costs()))))
     }
 }
 

@@ -38,9 +38,10 @@ pub(crate) struct Contest {
 }
 
 impl Contest {
-    pub(crate) fn new(chosen: Kernel, others: Vec<Kernel>) -> Self {
+    /// It ends early if a leader's run takes at most so many seconds.
+    pub(crate) fn new(chosen: Kernel, others: Vec<Kernel>, enough: f64) -> Self {
         let kernels: Vec<_> = [chosen].into_iter().chain(others).collect();
-        let standing = Mutex::new(Standing::new(kernels.iter().map(|it| it.strategy().streams).collect()));
+        let standing = Mutex::new(Standing::new(kernels.iter().map(|it| it.strategy().streams).collect(), enough));
         Self {
             kernels,
             leader: AtomicUsize::new(0),
@@ -86,6 +87,8 @@ struct Standing {
     leader: usize,
     /// Its seconds for a run, in its last two turns.
     latest: [f64; 2],
+    /// A leader whose run takes no more seconds is not challenged.
+    enough: f64,
     /// It never grows, so nothing is allocated.
     challengers: VecDeque<usize>,
     chances: Vec<u8>,
@@ -100,12 +103,13 @@ struct Standing {
 }
 
 impl Standing {
-    fn new(streams: Vec<bool>) -> Self {
+    fn new(streams: Vec<bool>, enough: f64) -> Self {
         let (kernels, streamed) = (streams.len(), streams[0]);
         let (challengers, chances) = ((1..kernels).collect(), vec![CHANCES; kernels]);
         Self {
             leader: 0,
             latest: [f64::INFINITY; 2],
+            enough,
             challengers,
             chances,
             streams,
@@ -140,6 +144,9 @@ impl Standing {
             return self.challenge(kernel, seconds);
         }
         self.latest = [self.latest[1], seconds];
+        if seconds <= self.enough {
+            self.challengers.clear();
+        }
         if self.turns >= OPENING_TURNS {
             self.running = self.challengers.pop_front().unwrap_or(kernel);
         }
@@ -166,7 +173,7 @@ mod tests {
 
     /// The winner, and how often each kernel ran, if `seconds(kernel, run)` is what a run takes.
     fn play<const N: usize>(streams: [bool; N], mut seconds: impl FnMut(usize, usize) -> f64) -> (usize, [usize; N]) {
-        let (mut standing, mut runs) = (Standing::new(streams.into()), [0; N]);
+        let (mut standing, mut runs) = (Standing::new(streams.into(), 2e-6), [0; N]);
         for run in 0..10_000 {
             if standing.is_settled() {
                 return (standing.leader, runs);
@@ -181,6 +188,11 @@ mod tests {
     fn the_fastest_wins_and_a_slow_one_runs_once() {
         let (winner, runs) = play([false; 4], |kernel, _| [10e-3, 14e-3, 7e-3, 9e-3][kernel]);
         assert_eq!((winner, runs[1], runs[3]), (2, 1, 1));
+    }
+
+    #[test]
+    fn a_leader_at_the_peak_is_not_challenged() {
+        assert_eq!(play([false; 3], |kernel, _| [1e-6, 1e-7, 1e-7][kernel]).1[1..], [0, 0]);
     }
 
     #[test]

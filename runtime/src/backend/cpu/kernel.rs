@@ -16,12 +16,6 @@ pub(crate) enum CpuKernel {
 }
 
 impl CpuKernel {
-    /// One or more kernels that give the same bits. The first leads until another proves faster.
-    pub(super) fn competing(mut kernels: Vec<Kernel>) -> Self {
-        let first = kernels.remove(0);
-        if kernels.is_empty() { Self::One(first) } else { Self::Contest(Box::new(Contest::new(first, kernels))) }
-    }
-
     /// Runs it on the addresses of its [op](einfold_ir::Op::addresses).
     ///
     /// # Safety

@@ -11,7 +11,7 @@ mod tuning;
 use std::cell::Cell;
 use std::hash::BuildHasher;
 
-use einfold_cpu::{ElementwiseKernel, Estimate};
+use einfold_cpu::{Caches, ElementwiseKernel, Estimate};
 use einfold_ir::{Allowance, Backend, Elementwise, Program, Step};
 use rustc_hash::FxBuildHasher;
 
@@ -77,9 +77,7 @@ impl Backend for Cpu<'_> {
         let first = self.tuning.first_kernel(step, self.estimated(step), allowance);
         match self.tier {
             Tier::First => CpuKernel::One(first),
-            Tier::Refined => {
-                CpuKernel::competing(self.tuning.candidates(self.tuning.shared(first, allowance), allowance))
-            }
+            Tier::Refined => self.tuning.refined(self.tuning.shared(first, allowance), allowance),
         }
     }
 
@@ -93,7 +91,7 @@ impl Backend for Cpu<'_> {
             self.tuning.first_kernel(like, self.estimated(like), allowance),
             allowance,
         )?;
-        Some((CpuKernel::competing(self.tuning.candidates(kernel, allowance)), saved))
+        Some((self.tuning.refined(kernel, allowance), saved))
     }
 
     fn estimate_elementwise(&self, step: &Elementwise) -> f64 {
@@ -115,6 +113,8 @@ impl Backend for Cpu<'_> {
     }
 
     fn chunk_bytes(&self) -> Option<[usize; 2]> {
-        Some([64 << 10, 512 << 10])
+        // A larger second level is a cluster's, or holds what the last level would elsewhere.
+        let own = Caches::host().own.min(1 << 20);
+        Some([own / 8, own])
     }
 }
