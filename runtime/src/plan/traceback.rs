@@ -8,7 +8,9 @@ use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
 use einfold_cpu::Tropical;
-use einfold_ir::{Address, Axis, Beta, Graph, Home, Label, Labels, Layout, Loop, Node, OUT, Update, for_each_offset};
+use einfold_ir::{
+    Address, Axis, Beta, Graph, Home, Label, Labels, Layout, Loop, Node, OUT, Tensor, Update, for_each_offset,
+};
 use einfold_planner::{Equation, Network, Path};
 use rustc_hash::FxHashMap;
 
@@ -119,13 +121,15 @@ impl<O: Tropical<T>, T: Compute> Best<O, T> {
         let workspace = scratch.reserve(0, program.workspace_bytes)?;
         let taped = tape.addresses.iter().map(|&address| std::ptr::with_exposed_provenance_mut(address));
         let origins: Vec<_> = origins.iter().copied().chain(taped).collect();
+        let sums: Vec<_> = graph.nodes.iter().map(|node| Sum::of(&graph, node)).collect();
         let tracer = OnCaller(Mutex::new(Tracer::<O, T> {
             graph: &graph,
             network: differentiated.network,
             digits: &digits,
             origins: &origins,
             best: self,
-            summed: graph.nodes.iter().map(|node| summed_labels(&graph, node)).collect(),
+            sums: &sums,
+            starts: Vec::new(),
             indices: vec![0; graph.extents.len()],
             traced: vec![false; self.values.len()],
             choices: FxHashMap::default(),
@@ -161,10 +165,11 @@ impl<O: Tropical<T>, T: Compute> Traceback for Best<O, T> {
             let count = operands.len();
             let (cotangent, wanted) = check_backward(equation, network.output_shape(), operands, &layouts[count..])?;
             let element = |tensor: usize, labels: &[Label], layout: &Layout, indices: &[usize]| {
-                let axes = labels.iter().zip(&layout.axes).filter(|it| it.1.0 != 1);
-                origins[tensor]
-                    .cast::<T>()
-                    .wrapping_offset(axes.map(|(&label, axis)| indices[label] as isize * axis.1).sum())
+                let mut address = origins[tensor].cast::<T>();
+                for (&label, &(extent, stride)) in labels.iter().zip(&layout.axes[..]) {
+                    address = address.wrapping_offset(if extent == 1 { 0 } else { indices[label] as isize * stride });
+                }
+                address
             };
             // The outputs stay untouched until nothing can fail any more.
             let mut uncleared = matches!(update.beta, Beta::Zero);
@@ -183,9 +188,10 @@ impl<O: Tropical<T>, T: Compute> Traceback for Best<O, T> {
                         let factor = |it: usize| element(it, network.axes(it), &operands[it], indices).read();
                         products_of_others::<O, T>(&mut slopes, factor);
                     }
+                    let weight = weight(indices);
                     for (&(operand, ref layout), tensor) in wanted.iter().zip(count + 1..) {
                         let gradient = element(tensor, network.axes(operand), layout, indices);
-                        gradient.write(gradient.read().plus_product::<false>(weight(indices), slopes[operand]));
+                        gradient.write(gradient.read().plus_product::<false>(weight, slopes[operand]));
                     }
                     true
                 };
@@ -238,12 +244,28 @@ fn taped(einsum: &Differentiated<'_>, path: &Path, digits: &[Label]) -> Result<G
     Ok(graph)
 }
 
-fn summed_labels(graph: &Graph, node: &Node) -> Labels {
-    let mut summed = Labels::new();
-    for label in node.inputs().iter().flat_map(|&input| graph.tensors[input].labels()) {
-        summed.extend((!summed.contains(&label) && !graph.tensors[node.out].has(label)).then_some(label));
+/// What a node sums, in the form in which each traced element needs it.
+struct Sum {
+    /// The first counts fastest.
+    labels: Labels,
+    terms: usize,
+    /// Its factors, with their strides along the first label. A sum alone has its input twice.
+    factors: [(usize, isize); 2],
+    is_product: bool,
+    out: usize,
+}
+
+impl Sum {
+    fn of(graph: &Graph, node: &Node) -> Self {
+        let (mut labels, inputs) = (Labels::new(), node.inputs());
+        for label in inputs.iter().flat_map(|&input| graph.tensors[input].labels()) {
+            labels.extend((!labels.contains(&label) && !graph.tensors[node.out].has(label)).then_some(label));
+        }
+        let terms = labels.iter().map(|&label| graph.extents[label]).fold(1, usize::saturating_mul);
+        let factor = |input: usize| (input, labels.first().map_or(0, |&label| graph.tensors[input].stride(label)));
+        let factors = [inputs[0], inputs[inputs.len() - 1]].map(factor);
+        Self { labels, terms, factors, is_product: inputs.len() > 1, out: node.out }
     }
-    summed
 }
 
 /// Lets the closure that launches a program's ops hold what only the calling thread uses.
@@ -267,7 +289,9 @@ struct Tracer<'a, O, T> {
     origins: &'a [*mut u8],
     best: &'a Best<O, T>,
     /// For each node.
-    summed: Vec<Labels>,
+    sums: &'a [Sum],
+    /// For each tensor that a node uses, its first element in this slice.
+    starts: Vec<*const T>,
     /// For each label, its index in the assignment so far.
     indices: Vec<usize>,
     /// For each element of the result, whether an earlier slice has reached it.
@@ -289,69 +313,91 @@ impl<O: Tropical<T>, T: Compute> Tracer<'_, O, T> {
             (self.indices[label], rest) = ((rest % extent) as usize, rest / extent);
         }
         self.choices.clear();
-        let root = graph.nodes[graph.nodes.len() - 1].out;
-        let kept: Labels = graph.tensors[root].labels().collect();
-        for term in 0..graph.bytes(root) / size_of::<T>() {
-            self.assign(&kept, term);
+        let start = |tensor: &Tensor| match tensor.home {
+            Home::Given { number: given, .. } => self.origins[given]
+                .wrapping_offset(tensor.moves.iter().map(|it| it.at(number)).sum())
+                .cast_const()
+                .cast(),
+            _ => std::ptr::null(),
+        };
+        self.starts = graph.tensors.iter().map(start).collect();
+        let (root, others) = self.sums.split_last().expect("an einsum has a node");
+        let kept: Labels = graph.tensors[root.out].labels().collect();
+        self.assign(&kept, 0);
+        for _ in 0..graph.bytes(root.out) / size_of::<T>() {
             let position = |position, &label: &Label| position * graph.extents[label] + self.indices[label];
-            let element = self.network.output().iter().fold(0, position);
-            let reaches = !self.traced[element] && self.address(root, number).read() == self.best.values[element];
+            let (element, value) = (self.network.output().iter().fold(0, position), self.address(root.out).read());
+            let reaches = !self.traced[element] && value == self.best.values[element];
             if reaches && self.found.is_some() && (self.is_wanted)(element, &self.indices) {
                 self.traced[element] = true;
-                (0..graph.nodes.len()).rev().for_each(|position| self.choose(position, number));
+                let choice = self.first_term(root, value);
+                self.assign(&root.labels, choice);
+                others.iter().rev().for_each(|sum| self.choose(sum));
                 self.found.take_if(|found| !found(&self.indices));
             }
+            self.advance(&kept);
         }
     }
 
     /// Gives some labels the indices of their combination with this number. The first label counts fastest.
+    #[inline]
     fn assign(&mut self, labels: &[Label], mut number: usize) {
         for &label in labels {
             let extent = self.graph.extents[label];
-            (self.indices[label], number) = (number % extent, number / extent);
+            (self.indices[label], number) =
+                if number < extent { (number, 0) } else { (number % extent, number / extent) };
         }
     }
 
-    /// The element of a tensor at the assignment so far, in the slice with this number.
-    fn address(&self, tensor: usize, slice: u64) -> *const T {
-        let tensor = &self.graph.tensors[tensor];
-        let Home::Given { number, .. } = tensor.home else { unreachable!("every tensor is an operand or on the tape") };
-        let bytes = tensor.moves.iter().map(|it| it.at(slice)).sum();
-        let elements = tensor.strides.iter().map(|&(label, stride)| self.indices[label] as isize * stride).sum();
-        self.origins[number].wrapping_offset(bytes).cast::<T>().wrapping_offset(elements)
-    }
-
-    /// Assigns the labels that a node sums, given those of its result.
-    unsafe fn choose(&mut self, position: usize, slice: u64) {
-        let (graph, summed) = (self.graph, std::mem::take(&mut self.summed[position]));
-        let (node, is_root) = (&graph.nodes[position], position + 1 == graph.nodes.len());
-        let terms = summed.iter().map(|&label| graph.extents[label]).fold(1, usize::saturating_mul);
-        let out = self.address(node.out, slice);
-        let choice =
-            self.choices.get(&out).copied().unwrap_or_else(|| self.first_term(node, &summed, out.read(), slice));
-        if terms >= REMEMBERED_TERMS && self.traced.len() > 1 && !is_root {
-            self.choices.insert(out, choice);
+    /// Gives them the next combination.
+    #[inline]
+    fn advance(&mut self, labels: &[Label]) {
+        for &label in labels {
+            self.indices[label] += 1;
+            if self.indices[label] < self.graph.extents[label] {
+                return;
+            }
+            self.indices[label] = 0;
         }
-        self.assign(&summed, choice);
-        self.summed[position] = summed;
     }
 
-    /// The number of a node's first term that equals their `sum`. A sum of zero may have skipped all, and gets the first.
-    unsafe fn first_term(&mut self, node: &Node, summed: &[Label], sum: T, slice: u64) -> usize {
-        let Some((&fastest, slower)) = summed.split_first().filter(|_| sum != O::ZERO) else { return 0 };
-        let (graph, inputs) = (self.graph, [node.inputs()[0], node.inputs()[node.inputs().len() - 1]]);
-        let (length, [a_step, b_step]) = (graph.extents[fastest], inputs.map(|it| graph.tensors[it].stride(fastest)));
-        let runs: usize = slower.iter().map(|&label| graph.extents[label]).product();
-        self.indices[fastest] = 0;
-        let in_run = |run: usize| {
-            self.assign(slower, run);
-            let [a, b] = inputs.map(|input| self.address(input, slice));
-            let term = |index: isize| match node.inputs() {
-                [_] => a.offset(index * a_step).read(),
-                _ => O::times(a.offset(index * a_step).read(), b.offset(index * b_step).read()),
-            };
-            (0..length as isize).position(|index| term(index) == sum).map(|index| run * length + index)
-        };
-        (0..runs).find_map(in_run).expect("a tropical sum is one of its terms")
+    /// The element of an operand, or of the tape, at the assignment so far.
+    #[inline]
+    fn address(&self, tensor: usize) -> *const T {
+        let mut address = self.starts[tensor];
+        for &(label, stride) in &self.graph.tensors[tensor].strides {
+            address = address.wrapping_offset(self.indices[label] as isize * stride);
+        }
+        address
+    }
+
+    /// Assigns the labels that a node below the root sums, given those of its result.
+    unsafe fn choose(&mut self, sum: &Sum) {
+        let (out, remembers) = (self.address(sum.out), sum.terms >= REMEMBERED_TERMS && self.traced.len() > 1);
+        let choice = remembers.then(|| self.choices.get(&out).copied()).flatten().unwrap_or_else(|| {
+            let choice = self.first_term(sum, out.read());
+            self.choices.extend(remembers.then_some((out, choice)));
+            choice
+        });
+        self.assign(&sum.labels, choice);
+    }
+
+    /// The number of the first term that equals the sum's `value`. A zero may have skipped all, and gets the first.
+    #[inline]
+    unsafe fn first_term(&mut self, sum: &Sum, value: T) -> usize {
+        let Some((&fastest, slower)) = sum.labels.split_first().filter(|_| value != O::ZERO) else { return 0 };
+        let (length, [(a, a_step), (b, b_step)]) = (self.graph.extents[fastest], sum.factors);
+        self.assign(&sum.labels, 0);
+        for first in (0..sum.terms).step_by(length) {
+            let (a, b) = (self.address(a), self.address(b));
+            for index in 0..length as isize {
+                let factor = a.offset(index * a_step).read();
+                if value == if sum.is_product { O::times(factor, b.offset(index * b_step).read()) } else { factor } {
+                    return first + index as usize;
+                }
+            }
+            self.advance(slower);
+        }
+        unreachable!("a tropical sum is one of its terms")
     }
 }

@@ -49,8 +49,11 @@ impl<T: Compute> Evaluates<T> for LogSumExp {
         let both = dense.axes.iter().zip(&layout.axes).rev();
         let mut axes: Axes<2> = both.map(|(from, to)| Axis { extent: from.0, strides: [from.1, to.1] }).collect();
         merge(&mut axes);
+        let run = if axes.first().is_some_and(|it| it.strides == [1; 2]) { axes.remove(0).extent } else { 1 };
         // SAFETY: the output has the result's shape, and the caller vouches for its type.
-        for_each_offset(&axes, [0; 2], &mut |[from, to]| unsafe { origin.offset(to).write(logarithms[from as usize]) });
+        for_each_offset(&axes, [0; 2], &mut |[from, to]| unsafe {
+            origin.offset(to).copy_from_nonoverlapping(logarithms[from as usize..][..run].as_ptr(), run);
+        });
         Ok(())
     }
 }

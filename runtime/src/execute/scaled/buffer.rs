@@ -102,7 +102,7 @@ impl Buffer {
     pub(super) unsafe fn exponentiate(self, bytes: usize) {
         let mut reals = Reals::new(self.real, self.elements, bytes);
         let ([low, high], reach) =
-            (reals.finite_bounds().unwrap_or([0.0; 2]), Power::new(limits(self.real)[1] - 4).ln());
+            (reals.survey().bounds.unwrap_or([0.0; 2]), Power::new(limits(self.real)[1] - 4).ln());
         // It is one of the type's numbers, so that subtracting it rounds little or nothing.
         let middle = if low.abs().max(high.abs()) <= reach / 2.0 { 0.0 } else { low / 2.0 + high / 2.0 };
         let middle = if self.real == Scalar::F32 { f64::from(middle as f32) } else { middle };

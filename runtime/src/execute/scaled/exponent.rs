@@ -2,6 +2,7 @@
 
 use std::ops::{Add, Sub};
 
+use einfold_cpu::{Survey, survey};
 use einfold_ir::{Scalar, Unary};
 
 /// A binary exponent that is kept apart from its number. It is a float, since it must have room for that of `exp(x)`
@@ -129,6 +130,13 @@ impl Range {
     }
 }
 
+impl From<Survey> for Range {
+    fn from(Survey { bounds, smallest, has_zero, has_infinite }: Survey) -> Self {
+        let exponents = smallest.zip(bounds).map(|(smallest, [low, high])| [smallest, high.max(-low)].map(of));
+        Self { exponents, has_zero, has_infinite }
+    }
+}
+
 /// A dense run of `f32` or `f64`.
 pub(super) enum Reals<'a> {
     Single(&'a mut [f32]),
@@ -178,58 +186,36 @@ impl Reals<'_> {
         each_type!(self, |parts: Real| parts[index] = value as Real);
     }
 
-    pub(super) fn range(&self) -> Range {
-        each_type!(self, |parts: Real| {
-            // Several lanes side by side, so that the compiler can use vectors. A comparison with NaN is false.
-            let (mut least, mut most, mut poison) = ([Real::INFINITY; 8], [0.0 as Real; 8], [0.0 as Real; 8]);
-            let mut see = |parts: &[Real]| {
-                for (lane, part) in parts.iter().enumerate() {
-                    least[lane] = if part.abs() < least[lane] { part.abs() } else { least[lane] };
-                    most[lane] = if part.abs() > most[lane] { part.abs() } else { most[lane] };
-                    poison[lane] += part * 0.0;
-                }
-            };
-            let (rows, rest) = parts.as_chunks::<8>();
-            rows.iter().for_each(|row| see(row));
-            see(rest);
-            let (mut least, most) =
-                (least.into_iter().fold(Real::INFINITY, Real::min), most.into_iter().fold(0.0, Real::max));
-            if poison.iter().any(|it| it.is_nan()) {
-                return parts.iter().fold(Range::EMPTY, |range, &part| range.join(Range::of(part.into(), 0)));
-            }
-            let zeros = Range { has_zero: least == 0.0, ..Range::EMPTY };
-            if zeros.has_zero {
-                // Sizes are ordered as their bits are, and subtracting one makes zero the greatest.
-                let bits = parts.iter().map(|part| part.abs().to_bits().wrapping_sub(1)).min().unwrap_or(0);
-                least = Real::from_bits(bits.wrapping_add(1));
-            }
-            zeros.join(Range::of(least.into(), 0)).join(Range::of(most.into(), 0))
-        })
+    fn scalar(&self) -> Scalar {
+        if let Self::Single(_) = self { Scalar::F32 } else { Scalar::F64 }
     }
 
-    /// The least and the greatest of those that are finite, if any is.
-    pub(super) fn finite_bounds(&self) -> Option<[f64; 2]> {
-        each_type!(self, |parts: Real| {
-            let (mut least, mut most) = ([Real::INFINITY; 8], [Real::NEG_INFINITY; 8]);
-            let mut see = |parts: &[Real]| {
-                for (lane, part) in parts.iter().enumerate() {
-                    // An infinity becomes NaN, with which a comparison is false.
-                    let part = part + part * 0.0;
-                    least[lane] = if part < least[lane] { part } else { least[lane] };
-                    most[lane] = if part > most[lane] { part } else { most[lane] };
-                }
+    pub(super) fn survey(&self) -> Survey {
+        // SAFETY: these are its floats.
+        each_type!(self, |parts: _Real| unsafe { survey(self.scalar(), parts.as_ptr().cast(), size_of_val(*parts)) })
+    }
+
+    pub(super) fn range(&self) -> Range {
+        self.survey().into()
+    }
+
+    /// Sets each to the reciprocal of another's, with zero for that of zero. Both have one type and length.
+    pub(super) fn set_reciprocals(&mut self, of: &Reals<'_>) {
+        macro_rules! invert {
+            ($to:ident, $from:ident) => {
+                $to.iter_mut().zip(&**$from).for_each(|(to, &from)| *to = if from == 0.0 { 0.0 } else { from.recip() })
             };
-            let (rows, rest) = parts.as_chunks::<8>();
-            rows.iter().for_each(|row| see(row));
-            see(rest);
-            let least = least.into_iter().fold(Real::INFINITY, Real::min);
-            least.is_finite().then(|| [least, most.into_iter().fold(least, Real::max)].map(f64::from))
-        })
+        }
+        match (self, of) {
+            (Self::Single(to), Reals::Single(from)) => invert!(to, from),
+            (Self::Double(to), Reals::Double(from)) => invert!(to, from),
+            _ => unreachable!("they have one type"),
+        }
     }
 
     /// Replaces each `x` by `function(x - origin) * factor + addend`. The first two numbers are rounded to the type.
     pub(super) fn map(&mut self, function: Unary, [origin, factor, addend]: [f64; 3]) {
-        let scalar = if let Self::Single(_) = self { Scalar::F32 } else { Scalar::F64 };
+        let scalar = self.scalar();
         each_type!(self, |parts: Real| {
             let mut arguments = [0.0 as Real; 128];
             for parts in parts.chunks_mut(arguments.len()) {

@@ -288,9 +288,16 @@ unsafe fn operand_range(step: &Step, tensor: usize, origin: *const u8) -> Range 
     let mut axes: Axes<1> = own.filter(|it| it.strides != [0]).chain(parts).collect();
     axes.sort_unstable_by_key(|it| it.strides[0].unsigned_abs());
     merge(&mut axes);
-    let mut range = Range::EMPTY;
+    let (mut range, stored) = (Range::EMPTY, step.types().stored[tensor]);
+    let real = stored.part().unwrap_or(stored);
+    let has_runs = matches!(real, Scalar::F32 | Scalar::F64)
+        && axes.first().is_some_and(|it| it.strides == [real.size() as isize]);
+    let run_bytes = has_runs.then(|| axes.remove(0).extent * real.size());
     for_each_offset(&axes, [step.start()[tensor]], &mut |[offset]| {
-        range = range.join(Range::of(read_part(step, tensor, origin.offset(offset)), 0));
+        range = range.join(match run_bytes {
+            Some(bytes) => einfold_cpu::survey(real, origin.offset(offset), bytes).into(),
+            None => Range::of(read_part(step, tensor, origin.offset(offset)), 0),
+        });
     });
     range
 }

@@ -49,6 +49,20 @@ impl<C: Compute> Unrounded<C> {
     /// The reciprocals of real numbers, with zero for that of zero.
     pub(crate) fn reciprocals(&mut self) -> Result<Weights, Error> {
         let (reals, exponents) = self.parts();
+        let (range, [_, most]) = (reals.range(), limits(Self::REAL));
+        if let Exponents::Shared(exponent) = *exponents
+            && range.exponents.is_none_or(|it| it.iter().all(|it| it.abs() < most - 2))
+        {
+            let ((weights, buffer), bytes) =
+                (Weights::zeros(Self::REAL, reals.len(), 0)?, reals.len() * Self::REAL.size());
+            // SAFETY: the weights have room for a header and so many bytes, and nothing else has them yet.
+            unsafe {
+                let mut reciprocals = Reals::new(Self::REAL, buffer.elements, bytes);
+                reciprocals.set_reciprocals(&reals);
+                buffer.settle(Power::ZERO - exponent, reciprocals.range(), bytes);
+            }
+            return Ok(weights);
+        }
         Weights::new(Self::REAL, reals.len(), &|index| match exponents.value(&reals, index) {
             Wide { mantissa: 0.0, .. } => Wide::ZERO,
             Wide { mantissa, exponent } => Wide { mantissa: mantissa.recip(), exponent: Power::ZERO - exponent },
@@ -107,18 +121,23 @@ impl Weights {
         Self::new(real, scalar.size() / real.size(), &|index| parts[index])
     }
 
-    fn new(real: Scalar, parts: usize, part: &dyn Fn(usize) -> Wide) -> Result<Self, Error> {
-        let bytes = parts * real.size();
-        let words = (BUFFER_ALIGN + bytes + parts * size_of::<Own>()).div_ceil(size_of::<u64>());
+    /// With room for so many real parts, and so many exponents of their own. The buffer is for writing them.
+    fn zeros(real: Scalar, parts: usize, exponents: usize) -> Result<(Self, Buffer), Error> {
+        let words = (BUFFER_ALIGN + parts * real.size() + exponents * size_of::<Own>()).div_ceil(size_of::<u64>());
         let (mut memory, _) = memory::new_result::<u64>(words, 0, &mut Scratch::new(None))?;
         memory.resize(words, 0);
-        let buffer = Buffer { elements: memory.as_mut_ptr().cast::<u8>().wrapping_add(BUFFER_ALIGN), real };
+        let elements = memory.as_mut_ptr().cast::<u8>().wrapping_add(BUFFER_ALIGN);
+        Ok((Self { memory, real }, Buffer { elements, real }))
+    }
+
+    fn new(real: Scalar, parts: usize, part: &dyn Fn(usize) -> Wide) -> Result<Self, Error> {
+        let ((weights, buffer), bytes) = (Self::zeros(real, parts, parts)?, parts * real.size());
         // SAFETY: the memory has room for a header, the parts and their own exponents.
         unsafe {
             (0..parts).for_each(|index| buffer.write(bytes, index * real.size(), part(index)));
             buffer.settle_own(bytes);
         }
-        Ok(Self { memory, real })
+        Ok(weights)
     }
 
     /// The address of the first, for reading.
