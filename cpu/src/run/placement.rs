@@ -33,7 +33,9 @@ fn leave(core: usize) {
     unsafe {
         let mut allowed = std::mem::zeroed();
         // A seccomp filter may kill a process that sets its affinity, as systemd's `~@resources` does.
-        if libc::prctl(libc::PR_GET_SECCOMP) != 0 || libc::sched_getaffinity(0, SIZE, &raw mut allowed) != 0 {
+        if libc::prctl(libc::PR_GET_SECCOMP, 0_usize, 0_usize, 0_usize, 0_usize) != 0
+            || libc::sched_getaffinity(0, SIZE, &raw mut allowed) != 0
+        {
             return;
         }
         let mut others = allowed;
