@@ -212,13 +212,13 @@ impl Blocking {
         wanted && self.is_far(tensor) && self.bytes(tensor) <= self.blocks.far_bytes / 8
     }
 
-    /// Whether packed lanes are cut into panels of a tile's width. A block that stays in the first-level cache and is read
-    /// only once gains nothing by that, and moves faster in long runs.
+    /// Whether packed lanes are cut into panels of a tile's width. A block that stays near the core and is read only
+    /// once gains nothing by that, and moves faster in long runs.
     pub(crate) fn has_panels(&self) -> bool {
         let geometry = &self.geometry;
         let packs_lanes = geometry.vectors().iter().zip(self.packed).any(|(&lanes, packed)| lanes && packed);
         match geometry.form {
-            Form::Dot => false,
+            Form::Dot | Form::Elementwise => false,
             Form::Batch => packs_lanes,
             _ => packs_lanes && (self.size(Role::Row) > geometry.tile[0] || self.bytes(B) > 2 * self.blocks.near_bytes),
         }
@@ -429,6 +429,9 @@ impl Blocking {
         let packs_a_too = self.geometry.form == Form::Elementwise && self.packed[A];
         let held = if self.streams_b() && !packs_a_too && self.size(Role::Depth) > 1 {
             middle_bytes
+        } else if self.geometry.form == Form::Elementwise && self.packed[A] != self.packed[B] && self.is_far(OUT) {
+            // A transposed block is square, and the tensors in place wait at the start of each of its short runs.
+            2 * near_bytes
         } else if rows <= tile_rows && packs {
             near_bytes
         } else if rows.saturating_mul(self.size(Role::Depth) * self.geometry.routines.size) <= middle_bytes / 4 {
