@@ -46,7 +46,7 @@ pub(crate) struct Pass {
     pub(crate) adds: bool,
     /// Whether the lanes run along the depth, so that each vector of sums is reduced to one element.
     pub(crate) reduces: bool,
-    /// Whether `a` is all ones, so that its imaginary parts must not meet an infinity.
+    /// Whether `a` is all ones, so that it need not be read, and its imaginary parts must not meet an infinity.
     pub(crate) ones: bool,
     pub(crate) conjugated: [bool; 2],
     /// Whether the depth is long enough for the output to be prefetched meanwhile.
@@ -195,6 +195,8 @@ struct Starts<S, const R: usize, const C: usize> {
     b_columns: [*const u8; C],
     /// In a tropical semiring, what a partial vector of `a` is multiplied by: one in its lanes, and zero beyond them.
     padding: S,
+    /// As in [`Pass`].
+    ones: bool,
 }
 
 impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, const LEAN: bool> Routine<S>
@@ -218,6 +220,7 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, cons
         if const { READ == PAIRED } {
             each!(column J: starts.a_columns[J] = if J == 0 { a } else { moved(a, pass.columns[J][A]) });
         }
+        starts.ones = pass.ones;
         let mut walk = Walk { at: [0; 2], out: moved(out, pass.start[OUT]), left: pass.tiles.inner.extent, indices: 0 };
         // Volatile reads of these, and an unknown pass, keep the compiler from copying the loop for each combination of flags.
         let prefetches = prefetcher.is_some() || pass.prefetches_output;
@@ -341,6 +344,10 @@ impl<S: Simd, N: Number<S>, const READ: u8, const R: usize, const C: usize, cons
                     sums[1][0][J] = N::Real::mul_add(im, b[J], sums[1][0][J]);
                 }
             });
+        }
+        // A product of `i64` takes several instructions, even with a one.
+        if const { N::INTEGER && N::SIZE == 8 && !N::Real::TROPICAL && R == 1 } && starts.ones {
+            return each!(column J: sums[0][0][J] = N::Real::add(sums[0][0][J], b[J]));
         }
         each!(row I: {
             let (from, mut parts) = (starts.a_rows[I].offset(at[A]), zeroed::<[S; 2]>());

@@ -372,7 +372,7 @@ impl Blocking {
             }
             // So does one that is packed and hardly reused.
             _ if self.packs_rows_once() => {
-                depth = depth.min((self.blocks.near_bytes / size / columns).max(2 * LONG_LOOP));
+                depth = depth.min((self.blocks.near_bytes / size / columns).max(STRANDS));
             }
             _ => {}
         }
