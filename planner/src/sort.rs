@@ -8,14 +8,12 @@ pub(crate) fn float_key(number: f64) -> u64 {
     if number < 0.0 { (1 << 63) - magnitude } else { (1 << 63) + magnitude }
 }
 
-/// A stable sort.
-pub(crate) fn sort_by_key<T>(items: &mut Vec<T>, key: impl Fn(&T) -> u128) {
-    let order = order(items.iter().map(key).zip(0..).collect());
-    let mut unsorted: Vec<_> = items.drain(..).map(Some).collect();
-    items.extend(order.into_iter().filter_map(|(_, position)| unsorted[position].take()));
+/// A stable sort. It sorts pairs of a key and a position, which are of one type for all callers.
+pub fn sort_by_key<T>(items: &mut [T], key: impl Fn(&T) -> u128) {
+    items.sort_by_cached_key(key);
 }
 
-fn order(mut keys: Vec<(u128, usize)>) -> Vec<(u128, usize)> {
-    keys.sort_unstable();
-    keys
+/// A stable sort by a number, from the smallest.
+pub fn sort_by_float<T>(items: &mut [T], number: impl Fn(&T) -> f64) {
+    sort_by_key(items, |item| float_key(number(item)).into());
 }

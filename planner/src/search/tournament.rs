@@ -5,7 +5,7 @@ use crate::Network;
 use crate::charge::Charge;
 use crate::effort::Effort;
 use crate::random::Random;
-use crate::sort::{float_key, sort_by_key};
+use crate::sort::sort_by_float;
 use crate::starts::{Start, Starts};
 use crate::tree::Tree;
 
@@ -86,7 +86,7 @@ impl Tournament {
             candidates.extend(chosen.map(|tree| cool(tree, work, effort, random, found)));
         }
         for round in 2..=ROUNDS {
-            sort_by_key(candidates, |candidate| float_key(candidate.score).into());
+            sort_by_float(candidates, |candidate| candidate.score);
             candidates.dedup_by_key(|candidate| candidate.score);
             candidates.truncate(if round == ROUNDS { 2 } else { candidates.len().div_ceil(CUT) });
             work *= 1.6;

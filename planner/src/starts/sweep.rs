@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use super::hypergraph::{BIT, Hypergraph};
 use crate::effort::Effort;
 use crate::random::Random;
-use crate::sort::{float_key, sort_by_key};
+use crate::sort::sort_by_float;
 
 /// The steps that take the tensors in the given order.
 pub(crate) fn in_order(order: &[usize]) -> Vec<[usize; 2]> {
@@ -30,7 +30,7 @@ pub(super) fn search(graph: &Hypergraph, pulled: bool, effort: &mut Effort, rand
     }
     effort.spend(4 * graph.pins.total() + graph.outside());
     let mut order = random.permutation(graph.outside());
-    sort_by_key(&mut order, |&vertex| float_key(heights[vertex]).into());
+    sort_by_float(&mut order, |&vertex| heights[vertex]);
     let mut delays = vec![0; order.len()];
     order.iter().enumerate().for_each(|(rank, &it)| delays[it] = (pull * rank as f64 / order.len() as f64) as i64);
     in_order(&grow(graph, &order, &delays))

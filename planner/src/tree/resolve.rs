@@ -6,7 +6,7 @@ use crate::count::Count;
 use crate::effort::Effort;
 use crate::exact::{self, Bond};
 use crate::pair::Pair;
-use crate::sort::{float_key, sort_by_key};
+use crate::sort::sort_by_float;
 
 /// How many tensors a part joins.
 const INPUTS: usize = 8;
@@ -17,7 +17,7 @@ impl Tree {
         loop {
             let before = self.score();
             let mut tops: Vec<_> = (self.operands..self.nodes.len()).collect();
-            sort_by_key(&mut tops, |&top| float_key(-self.step_score(&self.nodes[top])).into());
+            sort_by_float(&mut tops, |&top| -self.step_score(&self.nodes[top]));
             for top in tops {
                 if effort.used() >= until {
                     return;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use einfold_ir::{Backend, Graph, Home, Label, Labels, Margins, Node};
+use einfold_planner::sort::sort_by_key;
 
 use super::arrange::arrange;
 use super::cut::{Region, Track};
@@ -41,7 +42,7 @@ pub(super) fn choose(graph: &Graph, backend: &impl Backend, threads: usize) -> O
     // Reading the caches' sizes takes longer than a small call.
     let budgets = large.first().and_then(|_| backend.chunk_bytes())?;
     large.retain(|&tensor| graph.bytes(tensor) / 2 > budgets[0]);
-    large.sort_by_key(|&tensor| Reverse(graph.bytes(tensor)));
+    sort_by_key(&mut large, |&tensor| u128::MAX - graph.bytes(tensor) as u128);
     // Cutting a node takes about as long again as its estimate.
     let mut affordable = (SEARCH_SHARE * seconds(graph) / (2.0 * ESTIMATE_SECONDS * graph.nodes.len() as f64)) as usize;
     let (mut least, mut chosen) = (None, None::<Graph>);
@@ -100,7 +101,7 @@ fn tracks(graph: &Graph, region: &Region<'_>, tensor: usize) -> Vec<Track> {
     tracks.retain(|it| bytes / 2 > it.summed_bytes.saturating_mul(PART_RATIO));
     // Cutting a sum whose terms each exceed the caches is slicing, which only a memory limit asks for.
     tracks.retain(|it| it.summed_bytes == 0 || bytes <= LARGE_BYTES.saturating_mul(graph.extents[it.label]));
-    tracks.sort_by_key(|it| it.summed_bytes > 0);
+    sort_by_key(&mut tracks, |it| (it.summed_bytes > 0).into());
     tracks.truncate(AXES);
     if let Some(far) = tracks.first().and_then(|first| region.far_track(first)) {
         tracks.insert(0, far);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use einfold_ir::{Expression, Fold, Graph, Home, Label, Labels, Loop, Node, NodeKind, Over, Purpose, Write};
+use einfold_planner::sort::sort_by_key;
 use smallvec::SmallVec;
 
 use super::dependencies::{Dependencies, dependencies};
@@ -167,7 +168,7 @@ impl<'a> Region<'a> {
             nodes.push((phase, true, node));
             nodes.extend(gather.map(|gather| (written, false, gather)));
         }
-        nodes.sort_by_key(|it| it.0);
+        sort_by_key(&mut nodes, |it| it.0 as u128);
 
         let over = Over::Chunks { whole: inner.label, chunk: digits[0].chunk, repeats };
         let (added, mut position) = (nodes.len() - self.nodes.len(), self.nodes.start);
@@ -178,7 +179,7 @@ impl<'a> Region<'a> {
             graph.loops.extend(phase[0].1.then(|| Loop { nodes: position..position + phase.len(), over }));
             position += phase.len();
         }
-        graph.loops.sort_by_key(|it| it.nodes.start);
+        sort_by_key(&mut graph.loops, |it| it.nodes.start as u128);
         graph.nodes.splice(self.nodes.clone(), nodes.into_iter().map(|it| it.2));
         Some(graph)
     }

@@ -1,6 +1,7 @@
 //! An einsum's path as a graph.
 
 use einfold_ir::{Graph, Label, Labels, Layout, Loop, Node, NodeKind, Over, Purpose, Scalar, TooLarge, Write};
+use einfold_planner::sort::sort_by_key;
 use einfold_planner::{Network, Path};
 use smallvec::SmallVec;
 
@@ -10,7 +11,7 @@ use crate::execute::{Exponent, Options, scaled};
 /// The sliced labels as the digits of a slice's number, slowest first: the output's in its order, and then the rest.
 pub(super) fn slice_order(network: &Network, path: &Path) -> Vec<Label> {
     let mut labels = path.sliced().to_vec();
-    labels.sort_by_key(|&label| network.output().iter().take_while(|&&other| other != label).count());
+    sort_by_key(&mut labels, |&label| network.output().iter().take_while(|&&other| other != label).count() as u128);
     labels
 }
 
@@ -50,7 +51,7 @@ pub(super) fn of_path(
     nodes.extend(gathers.then(|| Node::new(NodeKind::Sum(result), out, Write::Factors(0), Purpose::Gather)));
     if path.slices() > 1 {
         let (varies, mut graph) = (builder.varies(), builder.graph);
-        graph.nodes.sort_by_key(|node| varies[node.out]);
+        sort_by_key(&mut graph.nodes, |node| varies[node.out].into());
         let nodes = graph.nodes.partition_point(|node| !varies[node.out])..graph.nodes.len();
         graph.loops.push(Loop { nodes, over: Over::Slices { blocks, terms } });
         return Ok(graph);

@@ -11,6 +11,7 @@ use einfold_cpu::Tropical;
 use einfold_ir::{
     Address, Axis, Beta, Graph, Home, Label, Labels, Layout, Loop, Node, OUT, Tensor, Update, for_each_offset,
 };
+use einfold_planner::sort::sort_by_key;
 use einfold_planner::{Equation, Network, Path};
 use rustc_hash::FxHashMap;
 
@@ -233,7 +234,7 @@ fn taped(einsum: &Differentiated<'_>, path: &Path, digits: &[Label]) -> Result<G
     let root = builder.follow(None)?;
     let (mut varies, mut graph) = (builder.varies(), builder.graph);
     varies[root] = true;
-    graph.nodes.sort_by_key(|node| varies[node.out]);
+    sort_by_key(&mut graph.nodes, |node| varies[node.out].into());
     let nodes = graph.nodes.partition_point(|node| !varies[node.out])..graph.nodes.len();
     graph.loops.push(Loop { nodes, over: einsum.slices_of(path) });
     arrange(&mut graph, einsum.cpu);

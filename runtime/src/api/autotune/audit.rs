@@ -3,6 +3,7 @@
 use std::fmt;
 
 use einfold_cpu::{Step, Strategy};
+use einfold_planner::sort::sort_by_float;
 
 use super::cpu::{chosen, compile, leader, modelled};
 use super::search::FINAL_ROUNDS;
@@ -71,7 +72,7 @@ impl Autotune<'_> {
                 break;
             }
         }
-        slowdowns.sort_by(|x, y| x.0.total_cmp(&y.0));
+        sort_by_float(&mut slowdowns, |it| it.0);
         Ok(Audit { slowdowns, first_calls })
     }
 }
@@ -88,7 +89,7 @@ fn fastest(bench: &mut Bench, step: &Step, tuning: &Tuning, chosen: Strategy) ->
                 timed.push((strategy, bench.time(&compile(step, strategy), 1)?));
             }
         }
-        timed.sort_by(|x, y| x.1.total_cmp(&y.1));
+        sort_by_float(&mut timed, |it| it.1);
         let leaders = timed.iter().map(|it| it.0);
         next = match round {
             0 => leaders.take(3).flat_map(|it| it.with_other_traffic(step)).collect(),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use einfold_cpu::{Axis, Scalar, Step, Types};
+use einfold_planner::sort::sort_by_key;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt, SeedableRng};
 
@@ -93,7 +94,7 @@ fn lay_out(rng: &mut impl Rng, types: Types, holders: &[Holders], extents: &[usi
     let sum = holders.iter().all(|has| !has[0]);
     let mut common: Vec<_> = (0..axes.len()).collect();
     if rng.random() {
-        common.sort_by_key(|&axis| holders[axis] == BATCH);
+        sort_by_key(&mut common, |&axis| (holders[axis] == BATCH).into());
     }
     for tensor in [0, 1, 2] {
         let mut order: Vec<_> = common.iter().copied().filter(|&axis| holders[axis][tensor]).collect();

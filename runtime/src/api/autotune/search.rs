@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use einfold_dispatch::Table;
+use einfold_planner::sort::sort_by_float;
 use einfold_tune::{Space, Tuner};
 
 use super::Autotune;
@@ -43,7 +44,7 @@ impl Autotune<'_> {
         open: impl Fn(S) -> Result<T, Error>,
     ) -> Result<Table, Error> {
         self.start();
-        steps.sort_by(|x, y| y.1.total_cmp(&x.1));
+        sort_by_float(&mut steps, |it| -it.1);
         let (mut table, total, mut done) = (Table::new(), steps.iter().map(|it| it.1).sum::<f64>(), 0.0);
         for (step, weight) in steps {
             let (mut step, share) = (open(step)?, weight / total);
@@ -51,7 +52,7 @@ impl Autotune<'_> {
             let limit = (self.time < Duration::MAX).then(|| left.mul_f64(SEARCH_SHARE * share / share.max(1.0 - done)));
             let mut timings = self.search(&mut step, trials, limit, Some(done))?;
             // The current choice is the first trial, and stays among the finalists.
-            timings[1..].sort_by(|x, y| x.1.total_cmp(&y.1));
+            sort_by_float(&mut timings[1..], |it| it.1);
             if !self.stopped && timings.len() > 1 {
                 let finalists = 0..FINALISTS.min(timings.len());
                 timings[finalists.clone()].iter_mut().for_each(|it| it.1 = f64::INFINITY);

@@ -2,6 +2,7 @@
 
 use einfold_cpu::{Estimate, Isa, Kernel, Rule, Strategy};
 use einfold_ir::{Allowance, OUT, Step};
+use einfold_planner::sort::sort_by_key;
 
 use super::contest::Contest;
 use super::{CpuKernel, Tuning};
@@ -126,6 +127,6 @@ fn most_different(own: Strategy, strategies: impl Iterator<Item = Strategy>) -> 
     for strategy in strategies {
         ranked.push((ranked.iter().map(|it| likeness(it.1, strategy)).max().unwrap_or(0), strategy));
     }
-    ranked[1..].sort_by_key(|it| it.0);
+    sort_by_key(&mut ranked[1..], |it| it.0 as u128);
     ranked.into_iter().skip(1).map(|it| it.1)
 }

@@ -2,6 +2,7 @@
 
 use einfold_cpu::{Costs, Isa, Rule, Work};
 use einfold_dispatch::{MatchingLibrary, Measurement, Solution};
+use einfold_planner::sort::sort_by_float;
 
 use crate::Error;
 
@@ -81,7 +82,7 @@ pub(crate) fn fit_by_step(steps: &[Vec<Sample>]) -> Result<Costs, Error> {
     (0..ROUNDS).try_fold(fit(&steps.concat())?, |costs, _| {
         let scaled = |step: &Vec<Sample>| {
             let mut ratios: Vec<_> = step.iter().map(|it| seconds(it, &costs) / it.seconds).collect();
-            ratios.sort_by(f64::total_cmp);
+            sort_by_float(&mut ratios, |&ratio| ratio);
             let median = ratios[(ratios.len() - 1) / 2].midpoint(ratios[ratios.len() / 2]);
             Vec::from_iter(step.iter().map(|it| Sample { seconds: it.seconds * median, ..*it }))
         };
@@ -99,7 +100,7 @@ pub(crate) struct SharingTrial {
 /// Half of the time from which a step is faster on two threads. `None` without trials.
 pub(crate) fn seconds_per_thread(trials: &[SharingTrial]) -> Option<f64> {
     let mut trials = trials.to_vec();
-    trials.sort_by(|x, y| y.alone.total_cmp(&x.alone));
+    sort_by_float(&mut trials, |trial| -trial.alone);
     // Two threads take half the time plus a fixed overhead, so they break even at twice that overhead. This serves if
     // sharing won no trial, as when all were too short.
     let longest = trials.first()?;

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use einfold_cpu::{Costs, Step, Strategy};
 use einfold_dispatch::{self as dispatch, Accept, Measurement, Section, Stamp, Table};
+use einfold_planner::sort::sort_by_float;
 use rustc_hash::FxHashMap;
 
 use super::model::{self, CostModel};
@@ -71,7 +72,7 @@ impl Tuning {
         let (found, mut loaded) = (accepted_sections(table, accept)?, Loaded::default());
         for (&name, section) in found.iter().filter(|it| it.0.starts_with(STEP)) {
             let mut rows = sections::rows(section)?;
-            rows.sort_by(|x, y| x.seconds.total_cmp(&y.seconds));
+            sort_by_float(&mut rows, |row| row.seconds);
             loaded.steps.insert(name.into(), rows);
         }
         loaded.timings = found.get(TIMINGS).filter(|it| *it.stamp() == Self::stamp()).map(|&it| it.clone());
