@@ -15,6 +15,13 @@ pub(super) fn slice_order(network: &Network, path: &Path) -> Vec<Label> {
     labels
 }
 
+/// Puts the nodes whose results vary from slice to slice in a loop, after the others, which then run once.
+pub(super) fn loop_over_slices(graph: &mut Graph, varies: &[bool], slices: Over) {
+    sort_by_key(&mut graph.nodes, |node| varies[node.out].into());
+    let nodes = graph.nodes.partition_point(|node| !varies[node.out])..graph.nodes.len();
+    graph.loops.push(Loop { nodes, over: slices });
+}
+
 /// The graph that follows a path. The output is the call's last tensor, and is written by its first update.
 pub(super) fn of_path(
     network: &Network,
@@ -51,9 +58,7 @@ pub(super) fn of_path(
     nodes.extend(gathers.then(|| Node::new(NodeKind::Sum(result), out, Write::Factors(0), Purpose::Gather)));
     if path.slices() > 1 {
         let (varies, mut graph) = (builder.varies(), builder.graph);
-        sort_by_key(&mut graph.nodes, |node| varies[node.out].into());
-        let nodes = graph.nodes.partition_point(|node| !varies[node.out])..graph.nodes.len();
-        graph.loops.push(Loop { nodes, over: Over::Slices { blocks, terms } });
+        loop_over_slices(&mut graph, &varies, Over::Slices { blocks, terms });
         return Ok(graph);
     }
     Ok(builder.graph)

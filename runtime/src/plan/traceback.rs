@@ -8,15 +8,12 @@ use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
 use einfold_cpu::Tropical;
-use einfold_ir::{
-    Address, Axis, Beta, Graph, Home, Label, Labels, Layout, Loop, Node, OUT, Tensor, Update, for_each_offset,
-};
-use einfold_planner::sort::sort_by_key;
+use einfold_ir::{Address, Axis, Beta, Graph, Home, Label, Labels, Layout, Node, OUT, Tensor, Update, for_each_offset};
 use einfold_planner::{Equation, Network, Path};
 use rustc_hash::FxHashMap;
 
 use super::gradient::{self, Differentiated, Wanted};
-use super::graph::Builder;
+use super::graph::{Builder, loop_over_slices};
 use super::pullback::{Origins, Tape, Traceback, check_backward};
 use super::request::{Request, without_columns};
 use crate::Error;
@@ -234,9 +231,7 @@ fn taped(einsum: &Differentiated<'_>, path: &Path, digits: &[Label]) -> Result<G
     let root = builder.follow(None)?;
     let (mut varies, mut graph) = (builder.varies(), builder.graph);
     varies[root] = true;
-    sort_by_key(&mut graph.nodes, |node| varies[node.out].into());
-    let nodes = graph.nodes.partition_point(|node| !varies[node.out])..graph.nodes.len();
-    graph.loops.push(Loop { nodes, over: einsum.slices_of(path) });
+    loop_over_slices(&mut graph, &varies, einsum.slices_of(path));
     arrange(&mut graph, einsum.cpu);
     for position in 0..graph.nodes.len() {
         let out = graph.nodes[position].out;
